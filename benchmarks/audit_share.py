@@ -14,12 +14,13 @@ from typing import Any
 
 import torch
 
-from collatelab import catalog, paths
-from collatelab.auditing.samples import copy_of
-from collatelab.exercise import Answer, Exercise, Mistake, attempt
-from collatelab.running.state import seed_everything, undisturbed
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import freeze
+from collatelab.core import paths
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import freeze
+from collatelab.course import catalog
+from collatelab.course.exercise import Answer, Exercise, Mistake, attempt
+from collatelab.learn.auditing.samples import copy_of
+from collatelab.runtime.state import seed_everything, undisturbed
 
 sys.path.insert(0, str(paths.CHECKOUT / "tests"))
 from support.key_collates import SAMPLES, USES, collate_from, failures_of, samples_for

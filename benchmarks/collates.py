@@ -23,8 +23,9 @@ import torch_geometric
 from torch.nn.utils.rnn import pad_sequence
 from torch_geometric.data import Batch, Data
 
-from collatelab import catalog, data
+from collatelab import data
 from collatelab.authoring.answers import notebook_namespace
+from collatelab.course import catalog
 
 BATCHES = 10
 # CPU time leaves out other programs. On Windows it ticks too slowly for calls this short.

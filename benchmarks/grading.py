@@ -24,8 +24,8 @@ import torch
 from made_up_class import LESSON, answers, source_notebook, write_class
 from nbgrader.api import Gradebook
 
-from collatelab import catalog
 from collatelab.authoring.answers import notebook_namespace, verdict_on
+from collatelab.course import catalog
 
 # Seconds for each submission, and the scores in order.
 Timing = tuple[float, list[float]]

@@ -8,8 +8,8 @@ import runpy
 from pathlib import Path
 from typing import Any
 
-from collatelab import paths
-from collatelab.lesson import read_notebook
+from collatelab.core import paths
+from collatelab.notebook.outline import read_notebook
 
 LESSON = "04_padding"
 _SAMPLES = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "make_class.py"))

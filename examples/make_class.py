@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from collatelab import catalog, paths
 from collatelab.authoring.notebooks import notebook_text
-from collatelab.lesson import read_notebook, starter, without_markers
+from collatelab.core import paths
+from collatelab.course import catalog
+from collatelab.notebook.outline import read_notebook, starter, without_markers
 
 LESSON = catalog.find_lesson("04_padding")
 RIGHT = {name: without_markers(LESSON.cell("answer", name).source) for name in LESSON.points}

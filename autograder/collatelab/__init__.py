@@ -7,32 +7,32 @@ from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collatelab import data
-    from collatelab.auditing import audit
-    from collatelab.drawing import show
-    from collatelab.learner.checking import check
-    from collatelab.learner.help import hint, solution
-    from collatelab.learner.predicting import predict
-    from collatelab.learner.trying import expect, fails
+    from collatelab.learn import data
+    from collatelab.learn.auditing import audit
+    from collatelab.learn.checking import check
+    from collatelab.learn.drawing import show
+    from collatelab.learn.help import hint, solution
+    from collatelab.learn.predicting import predict
+    from collatelab.learn.trying import expect, fails
 
 __all__ = ["audit", "check", "data", "expect", "fails", "hint", "predict", "show", "solution"]
 
 # Loaded on first use, so that the command starts without torch.
 _HOMES = {
-    "audit": "auditing",
-    "check": "learner.checking",
-    "expect": "learner.trying",
-    "fails": "learner.trying",
-    "hint": "learner.help",
-    "predict": "learner.predicting",
-    "show": "drawing",
-    "solution": "learner.help",
+    "audit": "learn.auditing",
+    "check": "learn.checking",
+    "expect": "learn.trying",
+    "fails": "learn.trying",
+    "hint": "learn.help",
+    "predict": "learn.predicting",
+    "show": "learn.drawing",
+    "solution": "learn.help",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "data":
-        return importlib.import_module("collatelab.data")
+        return importlib.import_module("collatelab.learn.data")
     if name in _HOMES:
         return getattr(importlib.import_module(f"collatelab.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'collatelab' has no attribute {name!r}")
@@ -53,5 +53,8 @@ def _give_way_to_the_installed_package() -> None:
 
 if os.environ.get("NBGRADER_EXECUTION") == "autograde":
     _give_way_to_the_installed_package()
+
+importlib.import_module("collatelab.moved")
+
 if "IPython" in sys.modules:
-    importlib.import_module("collatelab.learner.magics").register()
+    importlib.import_module("collatelab.learn.magics").register()

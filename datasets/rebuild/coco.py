@@ -10,7 +10,7 @@ from common import write_json
 from PIL import Image
 from pycocotools import mask as rle
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 Polygon = list[float]  # x, y, x, y, ...
 Record = dict[str, Any]

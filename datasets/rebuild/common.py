@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 DATASETS = Path(__file__).resolve().parent.parent
 

@@ -2,7 +2,7 @@
 
 from common import DATASETS, source_argument
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 
 def main() -> None:

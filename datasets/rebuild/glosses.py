@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from common import DATASETS, shuffled, source_argument, write_table
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 # WordNet's lexicographer files, by number.
 CLASSES = {5: "animal", 6: "artifact", 13: "food", 15: "location", 18: "person", 20: "plant"}

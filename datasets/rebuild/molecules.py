@@ -7,7 +7,7 @@ unpacked Debian package rdkit-data, for RDKit's licence.
 from common import DATASETS, debian_licence, shuffled, source_argument, write_table
 from rdkit import Chem
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 COLUMNS = ["name", "solubility", "smiles", "elements", "hydrogens", "aromatic", "bonds"]
 

@@ -8,7 +8,7 @@ from coco import CocoFolder, Polygon, Record
 from common import DATASETS, source_argument
 from PIL import Image
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 NOTICE = """\
 Each photograph's terms and credit, as scikit-image 0.26.0 states them in

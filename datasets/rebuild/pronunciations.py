@@ -4,7 +4,7 @@ import re
 
 from common import DATASETS, shuffled, source_argument, write_table
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 COUNT = 12000
 

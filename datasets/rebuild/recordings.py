@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import DATASETS, debian_licence, shuffled, source_argument, write_table
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 # Each class, and the names of the prompts that belong to it.
 CLASSES = {

@@ -10,7 +10,7 @@ from coco import CocoFolder, Polygon, rasterise
 from common import DATASETS, debian_licence, source_argument
 from PIL import Image, ImageOps
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 
 # In the order of Fashion-MNIST's labels. The ids have gaps, as COCO's do.
 CATEGORIES = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from collatelab import catalog
 from collatelab.authoring.answers import notebook_namespace
+from collatelab.course import catalog
 from support.key_collates import NOT_COLLATES, SAMPLES, USES, audit_answer, failures_of
 
 

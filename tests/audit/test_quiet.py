@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset, default_collate
 
-from collatelab.auditing import audit
+from collatelab.learn.auditing import audit
 from support.collates import data_sets, right_collates
 
 

@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
-from collatelab import paths
-from collatelab.auditing import audit
-from collatelab.auditing.report import KINDS
-from collatelab.errors import UserError
+from collatelab.core import paths
+from collatelab.core.errors import UserError
+from collatelab.learn.auditing import audit
+from collatelab.learn.auditing.report import KINDS
 from support.collates import Masking, data_sets, mixup, text
 
 

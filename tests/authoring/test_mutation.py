@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from collatelab import catalog
 from collatelab.authoring.mutation import mutants
 from collatelab.authoring.seeds import seed_problems
 from collatelab.authoring.survivors import mutation_census
 from collatelab.authoring.verify import verify_exercise
-from collatelab.exercise import call
+from collatelab.course import catalog
+from collatelab.course.exercise import call
 
 
 def test_each_kind_of_change_is_made():

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from collatelab import catalog
 from collatelab.authoring.build import build_course
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
 from support.grading import collatelab, results_in
 
 

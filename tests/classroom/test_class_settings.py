@@ -6,7 +6,7 @@ import pytest
 from collatelab.classroom.deadlines import LatePolicy, lateness, read_moment
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.settings import read_settings
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 from support.classes import LESSON, new_class, run
 from support.handins import write_files
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 from support.classes import LESSON, change, exported, new_class, run
 from support.handins import write_files
 

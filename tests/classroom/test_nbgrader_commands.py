@@ -6,7 +6,7 @@ import json
 import nbformat
 import pytest
 
-from collatelab import catalog
+from collatelab.course import catalog
 from support.classes import (
     LESSON,
     ONE_TOO_MANY,

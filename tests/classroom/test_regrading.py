@@ -2,17 +2,17 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import pytest
 from nbformat.v4 import new_code_cell
 
-from collatelab import catalog
 from collatelab.classroom import grade as grading
 from collatelab.classroom.folder import ClassFolder
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
+from collatelab.core.result import SubmissionResult
+from collatelab.course import catalog
+from collatelab.course.assignment import Assignment
 from collatelab.grading.journal import Graded
-from collatelab.result import SubmissionResult
 from support.classes import (
     LESSON,
     as_bytes,
@@ -85,11 +85,11 @@ def test_a_failed_regrade_leaves_no_score(graded, monkeypatch):
 
 def test_a_test_added_after_collection_is_run_for_everyone(graded, monkeypatch):
     whole = catalog.find_lesson(LESSON)
-    earlier = replace(
-        whole,
-        cells=tuple(cell for cell in whole.cells if cell.exercise != "masked_mean"),
-        points={name: n for name, n in whole.points.items() if name != "masked_mean"},
-        fingerprint=lambda: "before masked_mean",
+    earlier = Assignment.of(
+        whole.name,
+        [each for each in whole.exercises.values() if each.id != "masked_mean"],
+        whole.find_again,
+        [cell for cell in whole.cells if cell.exercise != "masked_mean"],
     )
     with monkeypatch.context() as patch:
         patch.setattr(ClassFolder, "lesson_for", lambda *_: earlier)

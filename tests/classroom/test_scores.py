@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import nbformat
 import pytest
 
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 from support.classes import (
     LESSON,
     ONE_TOO_MANY,

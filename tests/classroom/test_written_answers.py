@@ -1,10 +1,10 @@
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from collatelab import catalog
 from collatelab.classroom.own_words import other_code, written_answer
-from collatelab.submission.choose import choose
-from collatelab.submission.find import read_submission
+from collatelab.course import catalog
+from collatelab.notebook.submission.choose import choose
+from collatelab.notebook.submission.read import read_submission
 from support.classes import LESSON, as_bytes, worth
 from support.notebooks import cell
 

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, UnidentifiedImageError
 from pycocotools.coco import COCO
 
-from collatelab import data, paths
+from collatelab import data
+from collatelab.core import paths
 
 
 def file_fault(path, record):

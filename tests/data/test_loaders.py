@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from collatelab import data, paths
-from collatelab.errors import UserError
+from collatelab import data
+from collatelab.core import paths
+from collatelab.core.errors import UserError
 
 
 def test_glosses_are_balanced_distinct_and_shuffled():

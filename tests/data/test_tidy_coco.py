@@ -5,7 +5,7 @@ from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 from collatelab import data
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 
 OUTLINE = [[1, 2, 5, 2, 1, 5]]
 RUNS = {"size": [6, 8], "counts": [8, 3, 37]}

@@ -1,6 +1,6 @@
 import pytest
 
-from collatelab.drawing import dispatch, show
+from collatelab.learn.drawing import dispatch, show
 
 
 @pytest.fixture

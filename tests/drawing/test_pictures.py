@@ -14,7 +14,7 @@ from PIL import Image
 from torch import ones, tensor, zeros
 
 from collatelab import data
-from collatelab.drawing.layout import place_nodes
+from collatelab.learn.drawing.layout import place_nodes
 
 ORANGE, SKY_BLUE = (230, 159, 0), (86, 180, 233)
 TARGET = {"boxes": tensor([[2.0, 2, 9, 9]]), "labels": tensor([1]), "iscrowd": tensor([1])}
@@ -161,7 +161,7 @@ def test_drawing_changes_no_input_setting_or_random_state(views):
 def test_a_kernel_gets_rich_output_and_no_pyplot():
     code = (
         "import sys, torch\n"
-        "from collatelab.drawing import show\n"
+        "from collatelab.learn.drawing import show\n"
         "show(torch.ones(2, 2))\n"
         "assert 'matplotlib' not in sys.modules\n"
         "show(torch.ones(3, 20, 20))\n"

@@ -10,14 +10,14 @@ import zipfile
 import nbformat
 import pytest
 
-from collatelab import catalog
 from collatelab.authoring.answers import notebook_namespace, verdict_on
 from collatelab.classroom.folder import ClassFolder
 from collatelab.cli import app
-from collatelab.errors import UserError
-from collatelab.exam.paper import drill_lesson
-from collatelab.submission.choose import Flagged, Work, choose
-from collatelab.submission.find import read_submission
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
+from collatelab.course.exams.paper import drill_lesson
+from collatelab.notebook.submission.choose import Flagged, Work, choose
+from collatelab.notebook.submission.read import read_submission
 from support.classes import as_bytes, change, nbgrader, new_class, read_csv, run
 from support.handins import write_files
 from support.handouts import python, without_the_project

@@ -4,13 +4,13 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
 
-from collatelab import catalog
 from collatelab.cli import app
-from collatelab.errors import UserError
-from collatelab.exam.drill import write_drill
-from collatelab.exam.paper import drill_lesson
-from collatelab.submission.choose import choose
-from collatelab.submission.find import read_submission
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
+from collatelab.course.exams.drill import write_drill
+from collatelab.course.exams.paper import drill_lesson
+from collatelab.notebook.submission.choose import choose
+from collatelab.notebook.submission.read import read_submission
 from support.notebooks import cell, run, text_of
 
 

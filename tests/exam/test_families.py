@@ -11,14 +11,14 @@ from collections import Counter
 import pytest
 import torch
 
-from collatelab import catalog
 from collatelab.authoring.answers import verdict_on
 from collatelab.authoring.verify import verify_exercise
-from collatelab.exam.family import families
-from collatelab.exam.key import exercise_for
-from collatelab.exam.paper import exam_lesson
+from collatelab.course import catalog
+from collatelab.course.exams.family import families
+from collatelab.course.exams.key import exercise_for
+from collatelab.course.exams.paper import exam_lesson
 from collatelab.judge.cases import draw_cases
-from collatelab.lesson import starter
+from collatelab.notebook.outline import starter
 
 SEED = 20
 each_family = pytest.mark.parametrize("family", families().values(), ids=list(families()))

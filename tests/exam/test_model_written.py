@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from collatelab.authoring.answers import verdict_on
-from collatelab.exam.paper import drill_lesson
+from collatelab.course.exams.paper import drill_lesson
 
 ANSWERS = sorted((Path(__file__).parent / "model_written").glob("*.py"))
 

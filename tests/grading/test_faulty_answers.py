@@ -5,7 +5,7 @@ import sys
 import pytest
 from nbformat.v4 import new_code_cell
 
-from collatelab import paths
+from collatelab.core import paths
 from support.grading import grade, statuses
 from support.notebooks import answered, cell, solved
 

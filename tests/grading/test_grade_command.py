@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from collatelab import paths
+from collatelab.core import paths
 from support.grading import collatelab, results_in
 from support.notebooks import answered, save, untouched
 

@@ -6,8 +6,9 @@ import sys
 import nbformat
 from nbgrader.api import Gradebook
 
-from collatelab import catalog, paths
-from collatelab.lesson import starter
+from collatelab.core import paths
+from collatelab.course import catalog
+from collatelab.notebook.outline import starter
 from support.grading import grade
 from support.notebooks import cell, save, solved
 

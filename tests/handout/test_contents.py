@@ -13,11 +13,13 @@ from IPython.core.inputtransformer2 import TransformerManager
 from typer.testing import CliRunner
 
 import collatelab
-from collatelab import catalog, data, paths
+from collatelab import data
 from collatelab.classroom.create import create_class
 from collatelab.cli import app
-from collatelab.lesson import starter
-from collatelab.submission.names import unwrapped
+from collatelab.core import paths
+from collatelab.course import catalog
+from collatelab.notebook.names import unwrapped
+from collatelab.notebook.outline import starter
 from support.grading import collatelab as command
 from support.handouts import stored_in, unzipped_handout
 from support.notebooks import cell
@@ -142,8 +144,7 @@ def test_a_handout_carries_what_its_cells_need(classroom, name):
 
     ours = {n for n in needed if n.split(".")[0] == "collatelab" and has_module(paths.PACKAGE, n)}
     missing = {module for module in ours if not has_module(folder / "collatelab", module)}
-    # The first is imported only where there is a key, and the second only for its types.
-    assert missing == {"collatelab.learner.with_key", "collatelab.exercise"}
+    assert missing == {"collatelab.grading.self_study"}  # imported only where there is a key
 
     others = {n.split(".")[0] for n in needed} - sys.stdlib_module_names - {"collatelab"}
     others -= set(re.findall(r"(\w+)\.py\b", "\n".join(cells)))  # modules that the lesson writes

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from nbformat.v4 import new_code_cell
 
-from collatelab import catalog
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
 from collatelab.sandbox.account import exposed
 from collatelab.sandbox.launcher import FORCE_VARIABLE, Launcher
 from support.grading import collatelab

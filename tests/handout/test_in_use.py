@@ -7,10 +7,11 @@ import pytest
 from nbformat.v4 import new_code_cell
 from nbgrader.api import Gradebook
 
-from collatelab import catalog, paths
-from collatelab.grading.one import grade_work
-from collatelab.submission.choose import choose
-from collatelab.submission.find import find_submissions
+from collatelab.core import paths
+from collatelab.course import catalog
+from collatelab.grading.find import find_submissions
+from collatelab.grading.grader import grade_work
+from collatelab.notebook.submission.choose import choose
 from support.grading import grade
 from support.handouts import answer_to, notebook_in, python, unzipped_handout, without_the_project
 from support.notebooks import cell, run, save, solved, text_of, untouched
@@ -177,7 +178,7 @@ def test_the_precheck_refuses_the_wrong_file(handout, not_installed):
     save(untouched(other), handout / "other.ipynb")
     (handout / "cut.ipynb").write_bytes((paths.COURSE / "04_padding.ipynb").read_bytes()[:3000])
     script = (
-        "import pathlib, sys; from collatelab.handout import precheck as p\n"
+        "import pathlib, sys; from collatelab.learn import precheck as p\n"
         "lesson = p.WithoutKey().lesson\n"
         "for name in sys.argv[1:]: print(list(p.findings(pathlib.Path(name), lesson))[-1])"
     )
@@ -189,7 +190,7 @@ def test_the_precheck_refuses_the_wrong_file(handout, not_installed):
 
 def test_the_precheck_gives_up_on_an_endless_cell(handout):
     script = (
-        "import pathlib; from collatelab.handout.rehearsal import Cell, rehearse\n"
+        "import pathlib; from collatelab.learn.rehearsal import Cell, rehearse\n"
         "report = rehearse([Cell('pass'), Cell('while True: pass')], pathlib.Path(), seconds=2)\n"
         "print(report.cell, report.stopped)"
     )

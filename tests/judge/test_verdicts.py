@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from collatelab import catalog
 from collatelab.authoring.answers import reusing_buffers, verdict_on
-from collatelab.exercise import Exercise, call
-from collatelab.report.text import exercise_text
+from collatelab.course import catalog
+from collatelab.course.exercise import Exercise, call
+from collatelab.learn.cards.text import exercise_text
 
 
 @pytest.fixture(scope="module")

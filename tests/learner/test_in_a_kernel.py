@@ -31,7 +31,7 @@ def noisy(sequences, pad_value=0):
     "example": "%%example masked_mean\nmasked_mean(1, 2)",
     "markup": "check('pad_batch', lambda *a, **k: print('<script>') or '<b>')",
     "loop": "def spin(*args, **kwargs):\n    while True: pass\n"
-    "import collatelab.learner.with_key as c; c.time_limit = lambda _: 0.3\n"
+    "import collatelab.grading.self_study as c; c.time_limit = lambda _: 0.3\n"
     "check('pad_batch', spin)",
     "expect": "expect({'a': torch.tensor([1, 2])}, {'a': torch.tensor([1, 3])})",
     "hints": "for _ in range(4): hint('pad_batch')",

@@ -6,7 +6,7 @@ import sys
 
 from playwright.sync_api import expect
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
 from support.browser import browser_tab, jupyter, needs_chromium
 
 NUMBERED = re.compile(r"\[\d+\]")

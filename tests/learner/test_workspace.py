@@ -1,4 +1,4 @@
-from collatelab import catalog
+from collatelab.course import catalog
 from support.grading import collatelab
 from support.notebooks import answered, save
 

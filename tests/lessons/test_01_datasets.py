@@ -7,9 +7,10 @@ import torch
 from torch.utils.data import ConcatDataset, Dataset
 from torchvision.datasets.folder import pil_loader
 
-from collatelab import catalog, data
+from collatelab import data
 from collatelab.authoring.answers import verdict_on
-from collatelab.learner.predicting import outcome_of
+from collatelab.course import catalog
+from collatelab.learn.predicting import outcome_of
 
 
 def exercise(name):

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.utils.data import BatchSampler, DataLoader, TensorDataset
 
-from collatelab import catalog
 from collatelab.authoring.answers import verdict_on
+from collatelab.course import catalog
 
 
 def exercise(name):

@@ -5,11 +5,11 @@ import torch
 from torch.utils.data import default_collate
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from collatelab import catalog
 from collatelab.authoring.answers import verdict_on
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import freeze
+from collatelab.course import catalog
 from collatelab.judge.cases import draw_cases
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import freeze
 
 
 def exercise(name):

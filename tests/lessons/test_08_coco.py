@@ -11,10 +11,11 @@ from torchvision.datasets import CocoDetection, wrap_dataset_for_transforms_v2
 from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
-from collatelab import catalog, data
+from collatelab import data
 from collatelab.authoring.answers import notebook_namespace
-from collatelab.drawing.boxes import take_objects
-from collatelab.drawing.fields import to_fields
+from collatelab.course import catalog
+from collatelab.learn.drawing.boxes import take_objects
+from collatelab.learn.drawing.fields import to_fields
 from collatelab_key.lesson_08_coco import (
     coco_dataset,
     folders,

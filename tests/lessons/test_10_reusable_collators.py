@@ -7,8 +7,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
-from collatelab import catalog, data
+from collatelab import data
 from collatelab.authoring.answers import notebook_namespace, verdict_on
+from collatelab.course import catalog
 from collatelab_key.lesson_10_reusable_collators import debug_collate, find_misfit, make_collate
 
 

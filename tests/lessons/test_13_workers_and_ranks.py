@@ -8,12 +8,18 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler, get_worker_info
 
-from collatelab import catalog
 from collatelab.authoring.answers import verdict_on
-from collatelab.exercise import Exercise, call
-from collatelab.processes import RankError, is_shared, on_ranks, pickle_except, unpickle_with
-from collatelab.report.text import exercise_text
-from collatelab.stand_ins import StandInWorker, stand_in_rank
+from collatelab.course import catalog
+from collatelab.course.exercise import Exercise, call
+from collatelab.learn.cards.text import exercise_text
+from collatelab.runtime.processes import (
+    RankError,
+    is_shared,
+    on_ranks,
+    pickle_except,
+    unpickle_with,
+)
+from collatelab.runtime.stand_ins import StandInWorker, stand_in_rank
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
 

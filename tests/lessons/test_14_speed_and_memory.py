@@ -13,8 +13,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from collatelab import data
 from collatelab.authoring.answers import verdict_on
-from collatelab.running.counting import bytes_held, count, python_work, torch_work
-from collatelab.running.state import uninitialised_memory_filled
+from collatelab.runtime.counting import bytes_held, count, python_work, torch_work
+from collatelab.runtime.state import uninitialised_memory_filled
 from collatelab_key.lesson_14_speed_and_memory import (
     fast_graph_collate,
     fast_pad_batch,

@@ -7,8 +7,9 @@ import torch
 from pycocotools.coco import COCO
 from torchvision.ops import box_convert, clip_boxes_to_image, remove_small_boxes
 
-from collatelab import audit, catalog, data
+from collatelab import audit, data
 from collatelab.authoring.answers import notebook_namespace, verdict_on
+from collatelab.course import catalog
 from collatelab_key.lesson_15_capstone import folders, messy_scenes, scene_batches, scene_collate
 
 # From the table of faults in datasets/README.md.

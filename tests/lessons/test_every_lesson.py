@@ -6,12 +6,13 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from collatelab import catalog, paths
 from collatelab.authoring.answers import notebook_namespace, verdict_on
 from collatelab.authoring.build import build_course
 from collatelab.authoring.verify import verify_exercise
-from collatelab.lesson import without_markers
-from collatelab.submission.names import essence
+from collatelab.core import paths
+from collatelab.course import catalog
+from collatelab.notebook.names import essence
+from collatelab.notebook.outline import without_markers
 from support.notebooks import cell, run, solved, text_of, untouched
 
 NAMES = sorted(path.stem for path in (paths.SOLUTIONS / "src").glob("*.py"))

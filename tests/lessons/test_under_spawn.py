@@ -6,7 +6,8 @@ import re
 import nbformat
 import pytest
 
-from collatelab import catalog, paths
+from collatelab.core import paths
+from collatelab.course import catalog
 from support.notebooks import cell, run, solved, text_of
 
 FORCE_SPAWN = 'import multiprocessing\nmultiprocessing.set_start_method("spawn", force=True)'

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from collatelab.errors import UserError
-from collatelab.lms import Student, pack_feedback, sort_download
-from collatelab.lms.times import parse_time
+from collatelab.classroom.lms import Student, pack_feedback, sort_download
+from collatelab.classroom.lms.times import parse_time
+from collatelab.core.errors import UserError
 from support.handins import write_files, zip_bytes
 
 PARIS = ZoneInfo("Europe/Paris")

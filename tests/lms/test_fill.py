@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from collatelab.errors import UserError
-from collatelab.lms import Student, fill_column
+from collatelab.classroom.lms import Student, fill_column
+from collatelab.core.errors import UserError
 
 ROSTER = [Student(f"s0{n}", login=f"s0{n}") for n in range(1, 6)]
 CANVAS = (

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collatelab.errors import UserError
-from collatelab.lms import Student, read_roster, roster_csv
-from collatelab.lms.roster import safe_id
-from collatelab.lms.student import match
+from collatelab.classroom.lms import Student, read_roster, roster_csv
+from collatelab.classroom.lms.roster import safe_id
+from collatelab.classroom.lms.student import match
+from collatelab.core.errors import UserError
 from support.handins import zip_bytes
 
 PLAIN = "id,name,email\n007,Élève Un,a@example.org\ns02,Pupil Two,b@example.org\n"

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from collatelab.lms import fill_column, read_roster, sort_download
+from collatelab.classroom.lms import fill_column, read_roster, sort_download
 from support.handins import zip_bytes
 
 STUDENTS = [

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from collatelab.spreadsheet import csv_text
+from collatelab.report.spreadsheet import csv_text
 
 
 def read_back(*row):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from collatelab import paths
+from collatelab.core import paths
 from support.sandboxes import ISOLATED, living, refused, run, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a sandbox")
@@ -66,7 +66,7 @@ def test_reads_what_it_needs(child, disk):
     for name in ("library/code.py", "collatelab-1.0.dist-info/METADATA", "../class/venv/code.py"):
         assert read(child, os.path.normpath(disk / "site packages" / name)) == "marker"
     assert isinstance(read(child, paths.DATASETS / "README.md"), str)
-    assert run(child, "import collatelab.errors, csv, numpy; result = 1") == 1
+    assert run(child, "import collatelab.core.errors, csv, numpy; result = 1") == 1
 
 
 def test_cannot_read_the_instructors_files(child, disk):
@@ -225,14 +225,14 @@ def test_leaves_no_process_behind(launcher):
 def test_cannot_reach_another_submission_or_the_next(launcher):
     name = uuid.uuid4().hex
     with launcher.launch({"work.py": b"marker"}) as first:
-        litter = f"""
+        clutter = f"""
             import builtins, os
             from multiprocessing.shared_memory import SharedMemory
             memory = SharedMemory({name!r}, create=True, size=8)
             builtins.left = os.environ['LEFT'] = 'behind'
             result = os.path.abspath('work.py')
         """
-        work = run(first, litter)
+        work = run(first, clutter)
         assert read(first, work) == "marker"
         assert not Path("/dev/shm", name).exists()
         with launcher.launch() as second:

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from collatelab import paths
-from collatelab.errors import UserError
+from collatelab.core import paths
+from collatelab.core.errors import UserError
 from collatelab.sandbox import scratch
 from collatelab.sandbox.family import is_alive
 from collatelab.sandbox.launcher import FORCE_VARIABLE, Launcher
@@ -159,7 +159,7 @@ def test_the_key_is_hidden_when_installed_beside_the_package(mode, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("marker", encoding="utf-8")
     code = f"""
-from collatelab import paths
+from collatelab.core import paths
 result = [str(paths.PACKAGE.parent)]
 for path in {list(map(str, markers))}:
     try:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from collatelab import catalog, paths
+from collatelab.core import paths
+from collatelab.course import catalog
 from support.grading import results_in
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the sandbox")

@@ -4,10 +4,12 @@ import tracemalloc
 
 import pytest
 
-from collatelab import paths
-from collatelab.errors import UserError
-from collatelab.submission import layout, limits
-from collatelab.submission.find import find_submissions, read_folder
+from collatelab.core import paths
+from collatelab.core.errors import UserError
+from collatelab.grading import layout
+from collatelab.grading.find import find_submissions
+from collatelab.notebook import limits
+from collatelab.notebook.submission.read import read_folder
 from support.handins import notebook_bytes, notebook_json, write_files, zip_bytes
 
 LAB = notebook_bytes("x = 1")
@@ -79,7 +81,7 @@ def test_an_unpacked_zip_with_its_wrapping_folder(tmp_path):
 
 
 @pytest.mark.parametrize("zipped", [False, True])
-def test_litter_never_hides_a_student(tmp_path, zipped):
+def test_clutter_never_hides_a_student(tmp_path, zipped):
     files = {
         "s01/.ipynb_checkpoints/a.ipynb": LAB,
         "s02/a.ipynb": LAB,

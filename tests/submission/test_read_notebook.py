@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from collatelab.submission import limits
-from collatelab.submission.find import read_submission
-from collatelab.submission.model import Cell
+from collatelab.notebook import limits
+from collatelab.notebook.model import Cell
+from collatelab.notebook.submission.read import read_submission
 from support.handins import notebook_bytes, notebook_json, zip_bytes
 
 SOURCE = "def f(x):\n    return x  # “café”"
@@ -217,7 +217,7 @@ def test_the_manual_states_each_limit(request):
 
 def test_reading_needs_no_heavy_imports():
     code = (
-        "import sys, collatelab.submission.find, collatelab.lms;"
+        "import sys, collatelab.grading.find, collatelab.classroom.lms;"
         "print({'torch', 'nbgrader', 'nbformat'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collatelab.submission.find import read_submission
-from collatelab.submission.model import Cell
-from collatelab.submission.script import script_cells
+from collatelab.notebook.model import Cell
+from collatelab.notebook.script import script_cells
+from collatelab.notebook.submission.read import read_submission
 
 SOUND = [
     "import torch",

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from collatelab.submission import limits
-from collatelab.submission.find import read_submission
+from collatelab.notebook import limits
+from collatelab.notebook.submission.read import read_submission
 from support.handins import notebook_bytes, zip_bytes
 
 LAB = notebook_bytes("x = 1")
@@ -27,7 +27,7 @@ def patched(data, offset, form, value):
     return bytes(changed)
 
 
-def test_nested_zips_and_litter():
+def test_nested_zips_and_clutter():
     inner = {
         "lab/lab.ipynb": LAB,
         "lab/utils.py": "PAD = 0",

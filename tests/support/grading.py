@@ -4,10 +4,10 @@ import json
 import subprocess
 import sys
 
-from collatelab import catalog
-from collatelab.grading.one import grade_work
-from collatelab.submission.choose import choose
-from collatelab.submission.find import read_submission
+from collatelab.course import catalog
+from collatelab.grading.grader import grade_work
+from collatelab.notebook.submission.choose import choose
+from collatelab.notebook.submission.read import read_submission
 
 
 def grade(launcher, notebook, files=None, timeout=5, name="s01.ipynb"):

@@ -8,9 +8,9 @@ import zipfile
 
 import nbformat
 
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.handout.release import write_handout
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.source import source_notebook
-from collatelab.handout.release import write_handout
 from support.notebooks import cell
 
 # Python runs this as it starts. It hides every installed copy, and leaves a handout's alone.
@@ -38,7 +38,7 @@ def without_the_project(folder):
 
 
 def unzipped_handout(lesson, folder, **settings):
-    assignment = Assignment(lesson.name, **settings)
+    assignment = AssignmentSettings(lesson.name, **settings)
     solved = source_notebook(assignment, lesson)
     released = folder / "release" / lesson.name
     handout = write_handout(solved, lesson, released, assignment.hints, folder / "replaced")

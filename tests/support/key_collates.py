@@ -14,7 +14,7 @@ from torch.nn.functional import interpolate
 from torch.utils.data import default_collate
 
 from collatelab import data
-from collatelab.auditing import audit
+from collatelab.learn.auditing import audit
 
 END = 2
 MASK = 1

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 from collatelab.sandbox.family import is_alive
 from collatelab.sandbox.launcher import FORCE_VARIABLE, Launcher
 

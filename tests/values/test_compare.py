@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from collatelab.values.compare import first_difference
-from collatelab.values.excerpt import excerpts
-from collatelab.values.plain import freeze
-from collatelab.values.text import source
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.excerpt import excerpts
+from collatelab.core.values.plain import freeze
+from collatelab.core.values.text import source
 
 Pair = collections.namedtuple("Pair", "left right")
 t = torch.tensor

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from collatelab.values import wire
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import Opaque, Raised, ResultTooLarge, freeze
+from collatelab.core.values import wire
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import Opaque, Raised, ResultTooLarge, freeze
 
 Pair = collections.namedtuple("Pair", "left right")
 

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from collatelab.exercise import Answer, Exercise
+from collatelab.core.result import ExerciseResult
+from collatelab.course.assignment import Assignment
+from collatelab.course.exercise import Answer, Exercise
 from collatelab.judge.verdict import examine
-from collatelab.lesson import Lesson
-from collatelab.result import ExerciseResult
-from collatelab.running.observe import observe
-from collatelab.running.state import undisturbed
+from collatelab.runtime.observe import observe
+from collatelab.runtime.state import undisturbed
 
 
 def verdict_on(exercise: Exercise, answer: Answer, seed: int) -> ExerciseResult:
@@ -34,7 +34,9 @@ def verdict_on(exercise: Exercise, answer: Answer, seed: int) -> ExerciseResult:
 
 
 @contextlib.contextmanager
-def notebook_namespace(lesson: Lesson, sources: Mapping[str, str] = {}) -> Iterator[dict[str, Any]]:
+def notebook_namespace(
+    lesson: Assignment, sources: Mapping[str, str] = {}
+) -> Iterator[dict[str, Any]]:
     """Run the set-up and answer cells as `__main__`, as a notebook would, so that classes pickle.
 
     `sources` replaces the answer cells of some exercises.

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from collatelab import catalog
 from collatelab.authoring.notebooks import learner_notebook, notebook_text, solved_notebook
-from collatelab.catalog import Course
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.lesson import Lesson, lesson_from, starter
-from collatelab.submission.names import names_in
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
+from collatelab.course.catalog import Course
+from collatelab.notebook.names import names_in
+from collatelab.notebook.outline import Outline, outline_of, starter
 
 
 def build_course(course: Course, names: Sequence[str] = (), write: bool = True) -> list[Path]:
@@ -31,7 +31,7 @@ def _notebooks(course: Course, source: Path) -> dict[Path, str]:
     name = source.stem
     load = partial(catalog.load_exercise, course, name)
     solved = solved_notebook(source.read_text(encoding="utf-8-sig"), lambda id: load(id).points)
-    draft = lesson_from(name, solved, load, str, partial(catalog.find_lesson, name))
+    draft = outline_of(name, solved)
     if problems := list(_problems(draft)):
         raise UserError("\n  ".join([f"{source} cannot be built:", *problems]))
     return {
@@ -40,7 +40,7 @@ def _notebooks(course: Course, source: Path) -> dict[Path, str]:
     }
 
 
-def _problems(lesson: Lesson) -> Iterator[str]:
+def _problems(lesson: Outline) -> Iterator[str]:
     answers = [cell.exercise for cell in lesson.cells if cell.role == "answer"]
     if not answers or answers != [cell.exercise for cell in lesson.cells if cell.role == "example"]:
         yield "Each exercise needs one answer cell and then one example cell."

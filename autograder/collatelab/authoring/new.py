@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from string import Template
 
-from collatelab import catalog
-from collatelab.catalog import Course
-from collatelab.errors import UserError
-from collatelab.files import write_whole
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
+from collatelab.course.catalog import Course
 
 _SCAFFOLD = Path(__file__).parent / "scaffold"
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import jupytext
 
-from collatelab.errors import UserError
-from collatelab.lesson import starter
+from collatelab.core.errors import UserError
+from collatelab.notebook.outline import starter
 
 Notebook = dict[str, Any]
 

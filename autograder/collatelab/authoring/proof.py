@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import torch
 
-from collatelab import catalog
 from collatelab.authoring.seeds import seed_problems
 from collatelab.authoring.survivors import Census, mutation_census
 from collatelab.authoring.verify import verify_exercise
+from collatelab.course import catalog
 
 _MOST_SEED_PROBLEMS = 5
 

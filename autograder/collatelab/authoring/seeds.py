@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from collatelab.authoring.answers import notebook_namespace, verdict_on
 from collatelab.authoring.verify import outcome_text
-from collatelab.exercise import Answer, Exercise, Mistake
+from collatelab.core.result import ExerciseResult
+from collatelab.course.assignment import Assignment
+from collatelab.course.exercise import Answer, Exercise, Mistake
 from collatelab.judge.cases import draw_cases
 from collatelab.judge.verdict import Runner, examine
-from collatelab.lesson import Lesson
-from collatelab.result import ExerciseResult
-from collatelab.running.observe import Observation, Request, Trial, observe
+from collatelab.runtime.observe import Observation, Request, Trial, observe
 
 
-def seed_problems(lesson: Lesson, exercise: Exercise, seeds: Iterable[int]) -> Iterator[str]:
+def seed_problems(lesson: Assignment, exercise: Exercise, seeds: Iterable[int]) -> Iterator[str]:
     """Cases that start processes are left to the plain `verify`, as are mistakes only they show."""
     quick = replace(exercise, shrink=lambda _: ())
     quick.groups += [replace(group) for group in exercise.groups if not group.slow]

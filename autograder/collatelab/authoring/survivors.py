@@ -10,17 +10,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from collatelab import catalog
 from collatelab.authoring.answers import notebook_namespace
 from collatelab.authoring.mutation import Mutant, mutants
-from collatelab.exercise import Answer, Exercise
+from collatelab.course import catalog
+from collatelab.course.assignment import Assignment
+from collatelab.course.exercise import Answer, Exercise
 from collatelab.judge.cases import Case, draw_cases
 from collatelab.judge.faults import faults
 from collatelab.judge.in_process import in_this_process
 from collatelab.judge.scoring import Outcome
 from collatelab.judge.verdict import Stopped, time_limit
-from collatelab.lesson import Lesson
-from collatelab.running.observe import Request
+from collatelab.runtime.observe import Request
 
 FILE = "survivors.toml"
 
@@ -36,7 +36,7 @@ class Census:
 
 
 def mutation_census(
-    lesson: Lesson, exercise: Exercise, seed: int, most: int | None = None
+    lesson: Assignment, exercise: Exercise, seed: int, most: int | None = None
 ) -> Census:
     """`most` takes a seeded sample of the mutants, and skips the cases that start processes."""
     explained = _explained(lesson, exercise.id)
@@ -68,7 +68,7 @@ def mutation_census(
     return census
 
 
-def _explained(lesson: Lesson, exercise_id: str) -> set[str]:
+def _explained(lesson: Assignment, exercise_id: str) -> set[str]:
     path = catalog.course_of(lesson.name).key_folder(lesson.name) / FILE
     table = tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
     return {
@@ -77,7 +77,7 @@ def _explained(lesson: Lesson, exercise_id: str) -> set[str]:
 
 
 def _right_answers(
-    lesson: Lesson, exercise: Exercise, notebook: dict[str, Any]
+    lesson: Assignment, exercise: Exercise, notebook: dict[str, Any]
 ) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     """Each one's label, name, source and global variables."""
     yield "solution", exercise.id, lesson.cell("answer", exercise.id).source, notebook

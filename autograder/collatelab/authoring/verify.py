@@ -7,22 +7,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from collatelab.authoring.answers import notebook_namespace, reusing_buffers, verdict_on
-from collatelab.exercise import Exercise
+from collatelab.core.result import ExerciseResult
+from collatelab.core.values.plain import Array, Plain
+from collatelab.course.assignment import Assignment
+from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import Case, draw_cases
 from collatelab.judge.scoring import telling_fields
 from collatelab.judge.verdict import examine
-from collatelab.lesson import Lesson, starter
-from collatelab.result import ExerciseResult
-from collatelab.running.observe import Observation, Request
-from collatelab.running.state import undisturbed
-from collatelab.values.plain import Array, Plain
+from collatelab.notebook.outline import starter
+from collatelab.runtime.observe import Observation, Request
+from collatelab.runtime.state import undisturbed
 
 LEAST_MISTAKES = 3
 LEAST_HINTS = 2
 LONGEST_CALL = 700
 
 
-def verify_exercise(lesson: Lesson, exercise: Exercise, seed: int) -> list[str]:
+def verify_exercise(lesson: Assignment, exercise: Exercise, seed: int) -> list[str]:
     """What is wrong with the key. An empty list is a proof for this seed."""
     if problems := list(_missing_parts(exercise)):
         return problems

@@ -9,17 +9,18 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbconvert import HTMLExporter
 
-from collatelab import catalog
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.lesson import Lesson, without_markers
-from collatelab.submission.names import unwrapped
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
+from collatelab.course.assignment import Assignment
+from collatelab.notebook.names import unwrapped
+from collatelab.notebook.outline import without_markers
 
 # A link to a lesson or to the map, but not to another site.
 _LESSON_LINK = re.compile(r"\]\((\w+)\.ipynb")
 
 
-def write_lesson(lesson: Lesson, folder: Path) -> Path:
+def write_lesson(lesson: Assignment, folder: Path) -> Path:
     path = catalog.course_of(lesson.name).solutions / f"{lesson.name}.ipynb"
     notebook = nbformat.read(path, 4)
     for cell, original in zip(notebook.cells, lesson.cells):
@@ -38,7 +39,7 @@ def write_lesson(lesson: Lesson, folder: Path) -> Path:
     return _write(notebook, lesson.title, folder / f"{lesson.name}.html")
 
 
-def write_index(course: catalog.Course, lessons: list[Lesson], folder: Path) -> Path:
+def write_index(course: catalog.Course, lessons: list[Assignment], folder: Path) -> Path:
     readme = course.learner / "README.md"
     text = "\n".join(["# Lessons\n", *(f"- [{each.title}]({each.name}.ipynb)" for each in lessons)])
     text = readme.read_text(encoding="utf-8") if readme.exists() else text

@@ -13,13 +13,13 @@ from collatelab.classroom.hand_ins import (
     read_timestamp,
     timestamp_text,
 )
+from collatelab.classroom.lms import Attempt, Download, sort_download
+from collatelab.classroom.lms.download import roster_of_senders
 from collatelab.classroom.publish import publish
 from collatelab.classroom.receipts import Doubts, Receipt, Receipts
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet
-from collatelab.errors import UserError
-from collatelab.lms import Attempt, Download, sort_download
-from collatelab.lms.download import roster_of_senders
+from collatelab.core.errors import UserError
 
 NEW, REPLACED, UNCHANGED, OLDER = "new", "replaced", "unchanged", "older"
 
@@ -32,7 +32,7 @@ class Collected:
 
 
 def collect(
-    folder: ClassFolder, assignment: Assignment, source: Path, worksheet: Path | None = None
+    folder: ClassFolder, assignment: AssignmentSettings, source: Path, worksheet: Path | None = None
 ) -> Collected:
     submitted, real = folder.root / "submitted", source.resolve()
     if real.is_relative_to(submitted) or submitted.is_relative_to(real):
@@ -66,7 +66,7 @@ def collect(
 @dataclass
 class _Collector:
     folder: ClassFolder
-    assignment: Assignment
+    assignment: AssignmentSettings
     receipts: Receipts
     kind: str
 

@@ -8,14 +8,14 @@ from datetime import date, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from collatelab import catalog
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
+from collatelab.classroom.lms import read_roster, roster_csv
 from collatelab.classroom.publish import current_sheet
 from collatelab.classroom.settings import DEFAULT_HINTS, FORMAT, find_zone
-from collatelab.decoding import decode
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.lms import read_roster, roster_csv
+from collatelab.core.decoding import decode
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
 
 _CLASS = """\
 # The settings of this class. Change them at any time: each command reads them afresh.

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
 
 Row = dict[str, Any]
 

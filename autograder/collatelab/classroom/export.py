@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from collatelab.classroom import pages
+from collatelab.classroom.lms import Filled, fill_column, pack_feedback
 from collatelab.classroom.sheet import Sheet, Standing
-from collatelab.errors import UserError
-from collatelab.lms import Filled, fill_column, pack_feedback
-from collatelab.spreadsheet import csv_text
+from collatelab.core.errors import UserError
+from collatelab.report.spreadsheet import csv_text
 
 
 def grades_csv(sheet: Sheet) -> str:

@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from collatelab import catalog
-from collatelab.classroom.settings import Assignment, Settings, read_settings
-from collatelab.errors import UserError
-from collatelab.files import write_whole
+from collatelab.classroom.lms import Student, read_roster
+from collatelab.classroom.settings import AssignmentSettings, Settings, read_settings
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
+from collatelab.course.assignment import Assignment
 from collatelab.grading.journal import only_grader
-from collatelab.lesson import Lesson
-from collatelab.lms import Student, read_roster
 
 SETTINGS = "class.toml"
 ROSTER = "roster.csv"
@@ -37,7 +37,7 @@ class ClassFolder:
             catalog.use_course(course)
         return cls(root.resolve(), settings)
 
-    def assignment(self, name: str) -> Assignment:
+    def assignment(self, name: str) -> AssignmentSettings:
         """By its name, its number or its topic."""
         known = self.settings.assignments
         try:
@@ -48,14 +48,16 @@ class ClassFolder:
                 f"Add others to {self.root / SETTINGS}."
             ) from None
 
-    def assignments(self, name: str | None = None) -> list[Assignment]:
+    def assignments(self, name: str | None = None) -> list[AssignmentSettings]:
         """All of them, unless one is named."""
         return [self.assignment(name)] if name else list(self.settings.assignments.values())
 
-    def lesson_for(self, assignment: Assignment, student_id: str | None = None) -> Lesson:
+    def lesson_for(
+        self, assignment: AssignmentSettings, student_id: str | None = None
+    ) -> Assignment:
         """The lesson that a student is set. Cell ids and points are the same for everyone."""
         if assignment.families:
-            from collatelab.exam.paper import draw_exam, exam_lesson
+            from collatelab.course.exams.paper import draw_exam, exam_lesson
 
             name, seed = assignment.name, assignment.contract_seed
             drawn = draw_exam(name, assignment.families, seed, student_id)
@@ -68,7 +70,7 @@ class ClassFolder:
         return self._lessons[assignment.name]
 
     @cached_property
-    def _lessons(self) -> dict[str, Lesson]:
+    def _lessons(self) -> dict[str, Assignment]:
         return catalog.lessons()
 
     @cached_property
@@ -88,19 +90,19 @@ class ClassFolder:
     def gradebook(self) -> Path:
         return self.root / "gradebook.db"
 
-    def source(self, assignment: Assignment) -> Path:
+    def source(self, assignment: AssignmentSettings) -> Path:
         return self.root / "source" / assignment.name / f"{assignment.name}.ipynb"
 
-    def place(self, step: str, assignment: Assignment, student_id: str) -> Path:
+    def place(self, step: str, assignment: AssignmentSettings, student_id: str) -> Path:
         """A student's folder in submitted/, autograded/, feedback/ or replaced/."""
         return self.root / step / student_id / assignment.name
 
-    def senders(self, assignment: Assignment) -> list[str]:
+    def senders(self, assignment: AssignmentSettings) -> list[str]:
         """The students with a folder in submitted/, however it came there."""
         found = self.root.glob(f"submitted/*/{assignment.name}")
         return sorted(p.parent.name for p in found if p.is_dir() and p.parent.name[0] != ".")
 
-    def records(self, assignment: Assignment) -> Path:
+    def records(self, assignment: AssignmentSettings) -> Path:
         return self.root / "records" / assignment.name
 
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
-from collatelab import catalog
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.hand_ins import HandIn, find_hand_ins
 from collatelab.classroom.own_words import other_code, written_answer
 from collatelab.classroom.publish import publish
 from collatelab.classroom.records import Record
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet
+from collatelab.core.result import SubmissionResult
+from collatelab.course import catalog
+from collatelab.grading.batch import grade_all
 from collatelab.grading.journal import Graded
-from collatelab.grading.many import grade_all
-from collatelab.options import Options
-from collatelab.result import SubmissionResult
-from collatelab.submission.choose import Work, choose
+from collatelab.grading.options import Options
+from collatelab.notebook.submission.choose import Work, choose
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
@@ -32,7 +32,7 @@ class Session:
 
 def grade(
     folder: ClassFolder,
-    assignment: Assignment,
+    assignment: AssignmentSettings,
     options: Options,
     students: Collection[str] = (),
     force: bool = False,
@@ -69,10 +69,10 @@ def _will_do(record: Record | None, options: Options) -> bool:
 
 
 def _set_aside_unissued(
-    folder: ClassFolder, exam: Assignment, waiting: list[HandIn], options: Options
+    folder: ClassFolder, exam: AssignmentSettings, waiting: list[HandIn], options: Options
 ) -> list[HandIn]:
     """Record that there is no score for anyone who was not handed the contracts now drawn."""
-    from collatelab.exam.issued import load_issued, why_not_gradable
+    from collatelab.classroom.exams.issued import load_issued, why_not_gradable
 
     issued, others = load_issued(folder, exam), []
     for each in waiting:
@@ -92,7 +92,7 @@ def _grade_batch(batch: list[HandIn], options: Options, advance: Callable[[], No
     hand_ins = {each.student: each for each in batch}
     items = {each.student: choose(each.read(), lessons, each.lesson)[0] for each in batch}
     if batch[0].lesson.is_exam:
-        from collatelab.exam.issued import with_contract_notes
+        from collatelab.classroom.exams.issued import with_contract_notes
 
         items |= {s: with_contract_notes(w) for s, w in items.items() if isinstance(w, Work)}
 

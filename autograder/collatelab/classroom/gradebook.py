@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from collatelab.classroom.database import Database, Row, from_stored, to_stored
 from collatelab.classroom.hand_ins import HandIn
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.lms import Student
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.source import KERNELSPEC, Notebook
-from collatelab.lms import Student
 
 # SQLAlchemy stores a length of time as the moment that long after this one.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -45,7 +45,9 @@ class Entered:
 
 
 class Gradebook:
-    def __init__(self, db: Database, assignment: Assignment, source: Notebook, course: str) -> None:
+    def __init__(
+        self, db: Database, assignment: AssignmentSettings, source: Notebook, course: str
+    ) -> None:
         self.db = db
         courses = db.rows("course") or [db.ensure("course", {"id": course})]
         row = db.ensure("assignment", {"name": assignment.name}, {"course_id": courses[0]["id"]})

@@ -9,17 +9,17 @@ from functools import cache
 from pathlib import Path
 
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
+from collatelab.classroom.lms import Student
+from collatelab.classroom.lms.times import parse_time
 from collatelab.classroom.receipts import Receipt, Receipts
-from collatelab.classroom.settings import Assignment
-from collatelab.errors import UserError
-from collatelab.lesson import Lesson
-from collatelab.lms import Student
-from collatelab.lms.times import parse_time
-from collatelab.submission import limits
-from collatelab.submission.entry import Entry
-from collatelab.submission.model import Submission, Unreadable
-from collatelab.submission.read import read_entries
-from collatelab.submission.tree import folder_entries
+from collatelab.classroom.settings import AssignmentSettings
+from collatelab.core.errors import UserError
+from collatelab.course.assignment import Assignment
+from collatelab.notebook import limits
+from collatelab.notebook.model import Submission, Unreadable
+from collatelab.notebook.submission.entry import Entry
+from collatelab.notebook.submission.read import read_entries
+from collatelab.notebook.submission.tree import folder_entries
 
 TIMESTAMP = "timestamp.txt"
 # nbgrader keeps these beside a student's files.
@@ -29,7 +29,7 @@ NBGRADER_FILES = (TIMESTAMP, "submission_secret.txt")
 @dataclass(frozen=True)
 class HandIn:
     student: str
-    lesson: Lesson
+    lesson: Assignment
     entries: list[Entry]
     receipt: Receipt
     timestamp: datetime | None  # nbgrader's
@@ -45,12 +45,12 @@ class HandIn:
         return replace(found, unreadable=(*refused, *others))
 
 
-def find_hand_ins(folder: ClassFolder, assignment: Assignment) -> dict[str, HandIn]:
+def find_hand_ins(folder: ClassFolder, assignment: AssignmentSettings) -> dict[str, HandIn]:
     receipts = Receipts.load(folder, assignment)
     times = by_id(folder, assignment, "handed_in", assignment.handed_in)
 
     @cache
-    def key(lesson: Lesson) -> str:
+    def key(lesson: Assignment) -> str:
         return hashlib.sha256(f"{lesson.fingerprint()} {folder.settings.seed}".encode()).hexdigest()
 
     found = {}
@@ -71,14 +71,14 @@ def find_hand_ins(folder: ClassFolder, assignment: Assignment) -> dict[str, Hand
     return found
 
 
-def class_list(folder: ClassFolder, assignment: Assignment) -> list[Student]:
+def class_list(folder: ClassFolder, assignment: AssignmentSettings) -> list[Student]:
     """The roster, and anyone else who has a folder in submitted/."""
     others = set(folder.senders(assignment)) - {student.id for student in folder.roster}
     return sorted([*folder.roster, *map(Student, others)], key=lambda student: student.id)
 
 
 def by_id(
-    folder: ClassFolder, assignment: Assignment, section: str, times: Mapping[str, datetime]
+    folder: ClassFolder, assignment: AssignmentSettings, section: str, times: Mapping[str, datetime]
 ) -> dict[str, datetime]:
     """The settings may name a student by id, username, email or number."""
     students = class_list(folder, assignment) if times else []

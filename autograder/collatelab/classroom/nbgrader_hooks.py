@@ -20,13 +20,13 @@ from nbgrader.plugins import ExportPlugin
 from collatelab.classroom.export import remarks
 from collatelab.classroom.folder import SETTINGS, ClassFolder
 from collatelab.classroom.publish import current_sheet
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.summary import shortfalls
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.spreadsheet import csv_text
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.report.spreadsheet import csv_text
 
-Step = Callable[[Any, ClassFolder, Assignment], None]
+Step = Callable[[Any, ClassFolder, AssignmentSettings], None]
 
 _COLUMNS = (
     *("assignment", "duedate", "timestamp", "student_id", "last_name", "first_name", "email"),
@@ -71,7 +71,7 @@ def _wrap(converter: Any, step: Step) -> None:
     converter.start = start
 
 
-def _autograde(converter: Any, folder: ClassFolder, assignment: Assignment) -> None:
+def _autograde(converter: Any, folder: ClassFolder, assignment: AssignmentSettings) -> None:
     """In a process of its own, so that formgrader's server never holds torch or an old key."""
     if converter.config.Execute.get("enabled") is False:
         raise UserError(f"{assignment.name} is graded by running it, so --no-execute cannot apply.")
@@ -91,7 +91,7 @@ def _autograde(converter: Any, folder: ClassFolder, assignment: Assignment) -> N
         raise UserError(done.stderr.strip() or "Some submissions could not be graded.")
 
 
-def _generate_feedback(converter: Any, folder: ClassFolder, assignment: Assignment) -> None:
+def _generate_feedback(converter: Any, folder: ClassFolder, assignment: AssignmentSettings) -> None:
     sheet = current_sheet(folder, assignment)
     count = sum(row.record is not None for row in sheet.rows)
     converter.log.info("Up to date in feedback/: %s pages for %s.", count, assignment.name)
@@ -132,7 +132,7 @@ class ClassExport(ExportPlugin):
         write_whole(Path(self.to or "grades.csv"), csv_text([_COLUMNS, *lines]))
         self.log.info("Exported grades to %s", self.to or "grades.csv")
 
-    def _ours(self, folder: ClassFolder, assignment: Assignment) -> Iterator[list[Any]]:
+    def _ours(self, folder: ClassFolder, assignment: AssignmentSettings) -> Iterator[list[Any]]:
         sheet = current_sheet(folder, assignment)
         for line in shortfalls(sheet):
             self.log.warning("%s: %s", assignment.name, line)

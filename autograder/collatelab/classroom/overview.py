@@ -10,9 +10,9 @@ from functools import partial
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.sheet import Sheet
+from collatelab.core.result import ExerciseResult
+from collatelab.learn.cards.words import points
 from collatelab.report.html import render
-from collatelab.report.words import points
-from collatelab.result import ExerciseResult
 
 _MOST_MISTAKES = 10
 _MOST_BARS = 16

@@ -3,20 +3,13 @@
 import re
 
 from collatelab.classroom.source import QUESTION
-from collatelab.lesson import Lesson, LessonCell
-from collatelab.submission.choose import Work
-from collatelab.submission.plan import Run, make_plan
+from collatelab.notebook.plan import Run, make_plan
+from collatelab.notebook.submission.choose import Work
 
 _LONGEST = 20_000
 _GUESS = re.compile(r"^predict\(", re.MULTILINE)
 # As a handout, the self-study notebook and nbgrader each ask for the answer.
 _PLACEHOLDER = re.compile(r"\*Write your answer here\.[^*\n]*\*|YOUR ANSWER HERE")
-
-
-def text_before(lesson: Lesson, cell: LessonCell) -> LessonCell | None:
-    """An exercise's contract, or a question's wording."""
-    earlier = lesson.cells[: lesson.cells.index(cell)]
-    return next((each for each in reversed(earlier) if each.role == "text"), None)
 
 
 def written_answer(work: Work) -> str | None:
@@ -25,7 +18,7 @@ def written_answer(work: Work) -> str | None:
     question = next((cell for cell in lesson.cells if cell.role == "question"), None)
     if question is None:
         return None
-    prompt = text_before(lesson, question) or question
+    prompt = lesson.text_before(question) or question
     nearby = lesson.cells[lesson.cells.index(prompt) : lesson.cells.index(question) + 2]
     elsewhere = {cell.id for cell in lesson.cells} - {cell.id for cell in nearby}
     elsewhere.add("text-handout")  # the note at the top of a handout

@@ -4,11 +4,11 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
-from collatelab.classroom.own_words import text_before
 from collatelab.classroom.sheet import Sheet, Standing, subject
 from collatelab.classroom.source import QUESTION, Notebook, new_cell, notebook_of, source_cell
-from collatelab.report.html import exercise_html, render
-from collatelab.report.words import headline
+from collatelab.learn.cards.html import exercise_html
+from collatelab.learn.cards.words import headline
+from collatelab.report.html import render
 
 
 def feedback_page(sheet: Sheet, row: Standing) -> str:
@@ -45,7 +45,7 @@ def marking_notebook(sheet: Sheet, row: Standing) -> Notebook:
             source = _as_text(written) if written else f"*{absent}*"
         else:
             continue
-        if cell.role != "check" and (task := text_before(lesson, cell)):
+        if cell.role != "check" and (task := lesson.text_before(cell)):
             cells[task.id] = new_cell(task.id, "markdown", task.source)
         cells[cell.id] = source_cell(sheet.assignment, lesson, replace(cell, source=source))
         if cell.role == "check" and exercise is not None:

@@ -15,20 +15,22 @@ from collatelab.classroom.deadlines import lateness, shown
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
 from collatelab.classroom.gradebook import Gradebook
 from collatelab.classroom.hand_ins import NBGRADER_FILES, HandIn, by_id, class_list, find_hand_ins
+from collatelab.classroom.lms import Student
 from collatelab.classroom.receipts import Receipts
 from collatelab.classroom.records import Record
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet, Standing
 from collatelab.classroom.source import QUESTION, write_source
-from collatelab.lms import Student
 
 
-def current_sheet(folder: ClassFolder, assignment: Assignment) -> Sheet:
+def current_sheet(folder: ClassFolder, assignment: AssignmentSettings) -> Sheet:
     with folder.held():
         return publish(folder, assignment, find_hand_ins(folder, assignment))
 
 
-def publish(folder: ClassFolder, assignment: Assignment, hand_ins: Mapping[str, HandIn]) -> Sheet:
+def publish(
+    folder: ClassFolder, assignment: AssignmentSettings, hand_ins: Mapping[str, HandIn]
+) -> Sheet:
     """The caller holds the folder."""
     receipts = Receipts.load(folder, assignment)
     extensions = by_id(folder, assignment, "extensions", assignment.extensions)
@@ -55,7 +57,7 @@ def publish(folder: ClassFolder, assignment: Assignment, hand_ins: Mapping[str, 
 @dataclass
 class _Clerk:
     folder: ClassFolder
-    assignment: Assignment
+    assignment: AssignmentSettings
     book: Gradebook
     receipts: Receipts
     extensions: Mapping[str, datetime]
@@ -125,7 +127,7 @@ class _Clerk:
 
 
 def _warnings(
-    folder: ClassFolder, assignment: Assignment, rows: list[Standing], due: datetime | None
+    folder: ClassFolder, assignment: AssignmentSettings, rows: list[Standing], due: datetime | None
 ) -> list[str]:
     found, policy = [], folder.settings.late
     if due != assignment.due:
@@ -162,7 +164,7 @@ def _write_files(folder: ClassFolder, sheet: Sheet, row: Standing) -> None:
                 (place / file).unlink(missing_ok=True)
 
 
-def _remove_files(folder: ClassFolder, assignment: Assignment, student: str) -> None:
+def _remove_files(folder: ClassFolder, assignment: AssignmentSettings, student: str) -> None:
     for step, suffix in (("autograded", "ipynb"), ("feedback", "html")):
         place = folder.place(step, assignment, student)
         for file in (f"{assignment.name}.{suffix}", *NBGRADER_FILES):

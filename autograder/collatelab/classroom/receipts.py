@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from collatelab.classroom.folder import ClassFolder, read_record, write_record
-from collatelab.classroom.settings import Assignment
-from collatelab.errors import UserError
+from collatelab.classroom.settings import AssignmentSettings
+from collatelab.core.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Receipts:
     unfinished: list[str] = field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: ClassFolder, assignment: Assignment) -> "Receipts":
+    def load(cls, folder: ClassFolder, assignment: AssignmentSettings) -> "Receipts":
         path = folder.records(assignment) / "receipts.json"
         if not path.exists():
             return cls()
@@ -45,7 +45,7 @@ class Receipts:
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{path} is damaged. Delete it, and collect again.") from None
 
-    def save(self, folder: ClassFolder, assignment: Assignment) -> None:
+    def save(self, folder: ClassFolder, assignment: AssignmentSettings) -> None:
         write_record(folder.records(assignment) / "receipts.json", vars(self))
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from collatelab.classroom.folder import read_record, write_record
 from collatelab.classroom.hand_ins import HandIn
-from collatelab.result import SubmissionResult
+from collatelab.core.result import SubmissionResult
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from collatelab.classroom.deadlines import LatePolicy, read_moment
-from collatelab.decoding import decode
-from collatelab.errors import UserError
+from collatelab.core.decoding import decode
+from collatelab.core.errors import UserError
 
 FORMAT = 1
 DEFAULT_HINTS = 1
@@ -20,7 +20,7 @@ _LARGEST_FILE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
+class AssignmentSettings:
     """Times are in UTC, and the mappings are by student, as the instructor named them."""
 
     name: str
@@ -40,7 +40,7 @@ class Settings:
     nothing_sent_is_zero: bool
     courses: tuple[Path, ...]
     late: LatePolicy
-    assignments: Mapping[str, Assignment]
+    assignments: Mapping[str, AssignmentSettings]
 
 
 def read_settings(path: Path) -> Settings:
@@ -97,7 +97,7 @@ def _late_policy(table: "_Table") -> LatePolicy:
     )
 
 
-def _assignment(name: str, table: "_Table", zone: ZoneInfo) -> Assignment:
+def _assignment(name: str, table: "_Table", zone: ZoneInfo) -> AssignmentSettings:
     of_an_exam = ("families", "contract_seed")
     is_exam = any(key in table.values for key in of_an_exam)
     table.allow("due", "hints", "question_points", "extensions", "handed_in", *of_an_exam)
@@ -110,7 +110,7 @@ def _assignment(name: str, table: "_Table", zone: ZoneInfo) -> Assignment:
     for student, until in extensions.items():
         if due and until < due:
             table.fail(f"extensions.{student}", "is earlier than the due date")
-    return Assignment(
+    return AssignmentSettings(
         name,
         due,
         table.number("hints", 0 if is_exam else DEFAULT_HINTS, whole=True),

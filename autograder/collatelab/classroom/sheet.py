@@ -7,12 +7,12 @@ from typing import Literal
 from collatelab.classroom.deadlines import Lateness
 from collatelab.classroom.gradebook import Entered
 from collatelab.classroom.hand_ins import HandIn
+from collatelab.classroom.lms import Student
 from collatelab.classroom.records import Record
-from collatelab.classroom.settings import Assignment
+from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.source import QUESTION
-from collatelab.lesson import Lesson
-from collatelab.lms import Student
-from collatelab.report.words import points
+from collatelab.course.assignment import Assignment
+from collatelab.learn.cards.words import points
 
 Status = Literal["graded", "unreadable", "ungraded", "stale", "ambiguous", "missing"]
 
@@ -64,8 +64,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Sheet:
-    assignment: Assignment
-    lesson: Lesson
+    assignment: AssignmentSettings
+    lesson: Assignment
     rows: list[Standing]
     unmatched: dict[str, str]  # file: cause
     warnings: list[str]

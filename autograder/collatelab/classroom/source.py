@@ -5,10 +5,11 @@ import json
 from typing import Any
 
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
-from collatelab.classroom.settings import Assignment
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.lesson import Lesson, LessonCell
+from collatelab.classroom.settings import AssignmentSettings
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.course.assignment import Assignment
+from collatelab.notebook.outline import LessonCell
 
 Notebook = dict[str, Any]
 
@@ -17,7 +18,7 @@ UNMARKED_QUESTION = "*Write your answer here. It carries no points.*"
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
-def source_notebook(assignment: Assignment, lesson: Lesson) -> Notebook:
+def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Notebook:
     """With solutions and hidden tests. `lesson` comes from `ClassFolder.lesson_for`."""
     if assignment.question_points and not any(cell.role == "question" for cell in lesson.cells):
         raise UserError(
@@ -26,7 +27,7 @@ def source_notebook(assignment: Assignment, lesson: Lesson) -> Notebook:
     return notebook_of([source_cell(assignment, lesson, cell) for cell in lesson.cells])
 
 
-def write_source(folder: ClassFolder, assignment: Assignment) -> Notebook:
+def write_source(folder: ClassFolder, assignment: AssignmentSettings) -> Notebook:
     """Bring source/ up to date. What was there is kept in replaced/, in case it was edited."""
     notebook = source_notebook(assignment, folder.lesson_for(assignment))
     text = json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
@@ -38,7 +39,9 @@ def write_source(folder: ClassFolder, assignment: Assignment) -> Notebook:
     return notebook
 
 
-def source_cell(assignment: Assignment, lesson: Lesson, cell: LessonCell) -> dict[str, Any]:
+def source_cell(
+    assignment: AssignmentSettings, lesson: Assignment, cell: LessonCell
+) -> dict[str, Any]:
     if cell.role == "answer":
         return new_cell(cell.id, "code", cell.source, solution=True)
     if cell.role == "check":

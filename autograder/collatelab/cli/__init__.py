@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from collatelab import catalog
 from collatelab.cli import authoring, classroom, exam, grading, learning
 from collatelab.cli.console import complain
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
 from collatelab.sandbox.limits import LaunchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

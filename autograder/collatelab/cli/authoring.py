@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from collatelab import catalog
 from collatelab.cli.console import tell
-from collatelab.lesson import Lesson
-from collatelab.options import DEFAULT_SEED
+from collatelab.course import catalog
+from collatelab.course.assignment import Assignment
+from collatelab.judge.defaults import DEFAULT_SEED
 
 Lessons = Annotated[list[str] | None, typer.Argument(help="Lessons. Default: all of the course.")]
 
@@ -102,7 +102,7 @@ def _course() -> catalog.Course:
     return catalog.courses()[-1]
 
 
-def _chosen(course: catalog.Course, names: list[str] | None) -> list[Lesson]:
+def _chosen(course: catalog.Course, names: list[str] | None) -> list[Assignment]:
     if names:
         return [catalog.find_lesson(name) for name in names]
     return [each for name, each in catalog.lessons().items() if catalog.course_of(name) == course]

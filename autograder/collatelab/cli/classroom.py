@@ -11,14 +11,15 @@ import typer
 from collatelab.cli import exam, handout
 from collatelab.cli.console import progress_bar, tell
 from collatelab.cli.grading import Cluster, Jobs, NoSandbox, Timeout
-from collatelab.errors import UserError
-from collatelab.files import write_whole
-from collatelab.options import DEFAULT_TIMEOUT, Options, core_count
-from collatelab.report.words import points
+from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
+from collatelab.grading.options import Options, core_count
+from collatelab.judge.defaults import DEFAULT_TIMEOUT
+from collatelab.learn.cards.words import points
 
 if TYPE_CHECKING:
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.lms import Filled
+    from collatelab.classroom.lms import Filled
 
 app = typer.Typer(no_args_is_help=True, help="Run a class, from handout to grades in your LMS.")
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from collatelab.report.text import printable
+from collatelab.learn.cards.text import printable
 
 
 @cache

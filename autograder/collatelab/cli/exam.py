@@ -7,11 +7,11 @@ import typer
 
 from collatelab.cli.console import tell
 from collatelab.cli.learning import Workspace
-from collatelab.workspace import default_workspace
+from collatelab.course.workspace import default_workspace
 
 if TYPE_CHECKING:
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.classroom.settings import Assignment
+    from collatelab.classroom.settings import AssignmentSettings
 
 
 def exam(
@@ -22,16 +22,16 @@ def exam(
     ] = None,
 ) -> None:
     """Set an exam, and write each student a notebook with contracts of their own."""
+    from collatelab.classroom.exams.create import add_exam
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.exam.create import add_exam
 
     with ClassFolder.open(root).held():
         folder = add_exam(ClassFolder.open(root), name, family or ())
         hand_out(folder, folder.settings.assignments[name])
 
 
-def hand_out(folder: "ClassFolder", assignment: "Assignment") -> None:
-    from collatelab.exam.issue import issue
+def hand_out(folder: "ClassFolder", assignment: "AssignmentSettings") -> None:
+    from collatelab.classroom.exams.issue import issue
 
     done = issue(folder, assignment)
     for path in done.helpers.moved:
@@ -53,7 +53,7 @@ def drill(
     ] = None,
 ) -> None:
     """Write a notebook with a fresh exercise, whose contract is drawn at random."""
-    from collatelab.exam.drill import write_drill
+    from collatelab.course.exams.drill import write_drill
 
     workspace = folder or default_workspace()
     path = write_drill(workspace, family, seed)

@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from collatelab import catalog
 from collatelab.cli.console import progress_bar, table, tell
-from collatelab.errors import UserError
-from collatelab.options import DEFAULT_SEED, DEFAULT_TIMEOUT, Options, core_count
-from collatelab.report.words import points
-from collatelab.result import SubmissionResult
+from collatelab.core.errors import UserError
+from collatelab.core.result import SubmissionResult
+from collatelab.course import catalog
+from collatelab.grading.options import Options, core_count
+from collatelab.judge.defaults import DEFAULT_SEED, DEFAULT_TIMEOUT
+from collatelab.learn.cards.words import points
 
 Jobs = Annotated[int | None, typer.Option(min=1, help="Submissions at once. Default: one a core.")]
 Timeout = Annotated[float, typer.Option(min=0.1, max=3600, help="CPU seconds for each exercise.")]
@@ -36,11 +37,11 @@ def grade(
     cluster: Cluster = None,
 ) -> None:
     """Grade submissions, and write results.json, grades.csv and a feedback page for each."""
+    from collatelab.grading.batch import grade_all
+    from collatelab.grading.find import find_submissions
     from collatelab.grading.journal import Journal, only_grader
-    from collatelab.grading.many import grade_all
+    from collatelab.notebook.submission.choose import choose
     from collatelab.report.folder import write_reports
-    from collatelab.submission.choose import choose
-    from collatelab.submission.find import find_submissions
 
     only = catalog.find_lesson(lesson) if lesson else None
     if out.exists() and not out.is_dir():

@@ -8,8 +8,8 @@ import typer
 
 from collatelab.cli.console import tell
 from collatelab.cli.exam import hand_out
-from collatelab.errors import UserError
-from collatelab.report.words import points
+from collatelab.core.errors import UserError
+from collatelab.learn.cards.words import points
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The class folder.")]
 OneOrAll = Annotated[str | None, typer.Argument(help="Default: every assignment.")]
@@ -24,7 +24,7 @@ class Visibility(StrEnum):
 def release(folder: Folder, lesson: OneOrAll = None) -> None:
     """Write each assignment's handout, as a folder and as a zip to post for students."""
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.handout.release import release as release_one
+    from collatelab.classroom.handout.release import release as release_one
 
     classroom = ClassFolder.open(folder)
     with classroom.held():
@@ -47,7 +47,7 @@ def gradescope(
 ) -> None:
     """Write an autograder zip to upload to Gradescope. It holds the key: keep it from students."""
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.handout.gradescope.pack import MEMORY_SETTING, write_autograder
+    from collatelab.classroom.gradescope.pack import MEMORY_SETTING, write_autograder
 
     classroom = ClassFolder.open(folder)
     assignments = classroom.assignments(lesson)

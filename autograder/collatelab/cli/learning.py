@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from collatelab import catalog
 from collatelab.cli.console import progress_bar, table, tell
-from collatelab.errors import UserError
-from collatelab.options import Options
-from collatelab.report.words import points
-from collatelab.workspace import default_workspace, fill
+from collatelab.core.errors import UserError
+from collatelab.course import catalog
+from collatelab.course.workspace import default_workspace, fill
+from collatelab.grading.options import Options
+from collatelab.learn.cards.words import points
 
 Workspace = Annotated[Path | None, typer.Argument(help="Your folder. Default: ./workspace.")]
 
@@ -51,10 +51,10 @@ def open_lab(workspace: Path, page: str, browser: bool = True, port: int | None 
 
 def progress(folder: Workspace = None) -> None:
     """Show what is solved in your saved notebooks, and what comes next."""
+    from collatelab.grading.batch import grade_all
     from collatelab.grading.journal import Journal
-    from collatelab.grading.many import grade_all
-    from collatelab.submission.choose import choose
-    from collatelab.submission.find import read_submission
+    from collatelab.notebook.submission.choose import choose
+    from collatelab.notebook.submission.read import read_submission
 
     workspace = folder or default_workspace()
     lessons = list(catalog.lessons().values())

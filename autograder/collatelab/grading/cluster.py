@@ -5,13 +5,13 @@ from collections.abc import Callable, Generator
 from functools import cache
 from typing import Any
 
-from collatelab.errors import UserError
+from collatelab.core.errors import UserError
+from collatelab.core.result import SubmissionResult
+from collatelab.course.assignment import Assignment
 from collatelab.grading.journal import Graded
 from collatelab.grading.local import start_launcher
-from collatelab.lesson import Lesson
-from collatelab.options import Options
-from collatelab.result import SubmissionResult
-from collatelab.submission.choose import Work
+from collatelab.grading.options import Options
+from collatelab.notebook.submission.choose import Work
 
 _CONNECT_SECONDS = 30
 
@@ -68,9 +68,9 @@ class _Task:
         self.lesson, self.key, self.options = work.lesson.find_again, key, options
 
     def __call__(self) -> Graded:
-        from collatelab.grading.one import grade_work
+        from collatelab.grading.grader import grade_work
 
-        lesson: Lesson = self.lesson()
+        lesson: Assignment = self.lesson()
         if lesson.fingerprint() != self.key:
             raise UserError(
                 f"A worker has another version of Collate Lab or of {lesson.name}. "

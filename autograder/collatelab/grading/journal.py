@@ -9,11 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from collatelab.errors import UserError
-from collatelab.files import DRAFTS, write_whole
-from collatelab.options import Options
-from collatelab.result import SubmissionResult
-from collatelab.submission.choose import Work
+from collatelab.core.errors import UserError
+from collatelab.core.files import DRAFTS, write_whole
+from collatelab.core.result import SubmissionResult
+from collatelab.grading.options import Options
+from collatelab.notebook.submission.choose import Work
 
 FORMAT = 1
 

@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NoReturn
 
+from collatelab.core.values import wire
+from collatelab.core.values.plain import MAX_BYTES, Plain, Raised
+from collatelab.core.values.text import clip
 from collatelab.judge.verdict import Stopped
-from collatelab.running.observe import Observation, Request
+from collatelab.runtime.observe import Observation, Request
 from collatelab.sandbox.launcher import Child
 from collatelab.sandbox.limits import Fault
-from collatelab.values import wire
-from collatelab.values.plain import MAX_BYTES, Plain, Raised
-from collatelab.values.text import clip
 
 # All the results of one exercise together.
 MAX_RESULTS_BYTES = 4 * MAX_BYTES

@@ -4,11 +4,11 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from collatelab import catalog
+from collatelab.course import catalog
 from collatelab.grading.journal import Graded
-from collatelab.options import Options
+from collatelab.grading.options import Options
+from collatelab.notebook.submission.choose import Work
 from collatelab.sandbox.launcher import Launcher
-from collatelab.submission.choose import Work
 
 
 def start_launcher(sandbox: bool, hidden: Sequence[Path]) -> Launcher:
@@ -22,7 +22,7 @@ def grade_locally(
     pool = ThreadPoolExecutor(options.jobs)
     with start_launcher(options.sandbox, options.hidden) as launcher:
         # Imported here, so that the grader and the warm process load torch side by side.
-        from collatelab.grading.one import grade_work
+        from collatelab.grading.grader import grade_work
 
         try:
             futures = {

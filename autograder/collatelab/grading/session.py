@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from collatelab.core.values.plain import Raised
 from collatelab.grading.kernel import Kernel
 from collatelab.judge.verdict import Stopped
+from collatelab.notebook.plan import Run
 from collatelab.sandbox.launcher import Launcher
 from collatelab.sandbox.limits import LaunchError
-from collatelab.submission.plan import Run
-from collatelab.values.plain import Raised
 
 # After this many stops in cells, only the cells that an answer depends on are run.
 _PATIENCE = 3

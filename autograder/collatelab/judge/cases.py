@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
-from collatelab.exercise import Answer, Call, Exercise, Group
-from collatelab.options import DEFAULT_SEED
-from collatelab.running.observe import Request, Trial, observe, pack
-from collatelab.running.state import seed_everything, undisturbed
-from collatelab.values.compare import Difference
-from collatelab.values.plain import Plain, Raised
-from collatelab.values.text import source
+from collatelab.core.values.compare import Difference
+from collatelab.core.values.plain import Plain, Raised
+from collatelab.core.values.text import source
+from collatelab.course.exercise import Answer, Call, Exercise, Group
+from collatelab.judge.defaults import DEFAULT_SEED
+from collatelab.runtime.observe import Request, Trial, observe, pack
+from collatelab.runtime.state import seed_everything, undisturbed
 
 _REPEATS_PER_GROUP = 2
 

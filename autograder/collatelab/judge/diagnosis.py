@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from collatelab.exercise import Exercise, Mistake
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import Plain, Raised
+from collatelab.course.exercise import Exercise, Mistake
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import faults, split
 from collatelab.judge.scoring import Outcome
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import Plain, Raised
 
 
 @dataclass(frozen=True)

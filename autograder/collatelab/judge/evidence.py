@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 
+from collatelab.core.result import Evidence
+from collatelab.core.values.excerpt import excerpt, excerpts
+from collatelab.core.values.plain import Raised
+from collatelab.core.values.text import clip
 from collatelab.judge.cases import BrokenKey, Case, make_case
 from collatelab.judge.scoring import Outcome
-from collatelab.result import Evidence
-from collatelab.values.excerpt import excerpt, excerpts
-from collatelab.values.plain import Raised
-from collatelab.values.text import clip
 
 SHORT_CALL = 160
 LONGEST_CALL = 4000

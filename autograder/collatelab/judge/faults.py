@@ -1,9 +1,9 @@
 """What is wrong with one output, field by field."""
 
+from collatelab.core.values.compare import Difference, first_difference, key_difference, wrong_kind
+from collatelab.core.values.plain import Plain, Raised, Record, errors_in, thaw
+from collatelab.core.values.text import describe, source
 from collatelab.judge.cases import Case
-from collatelab.values.compare import Difference, first_difference, key_difference, wrong_kind
-from collatelab.values.plain import Plain, Raised, Record, errors_in, thaw
-from collatelab.values.text import describe, source
 
 WHOLE = "result"
 EXTRA_KEYS = "no other keys"

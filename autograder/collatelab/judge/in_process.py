@@ -5,9 +5,9 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from collatelab.exercise import Answer
+from collatelab.course.exercise import Answer
 from collatelab.judge.verdict import Runner, Stopped
-from collatelab.running.observe import Observation, OutOfTime, Request, observe
+from collatelab.runtime.observe import Observation, OutOfTime, Request, observe
 
 
 def in_this_process(answer: Answer, seconds: float) -> Runner:

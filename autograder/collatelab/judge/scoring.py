@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from collatelab.exercise import Exercise, Group, Manner
+from collatelab.core.result import GroupResult
+from collatelab.core.values.compare import first_difference
+from collatelab.course.exercise import Exercise, Group, Manner
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import Faults, field_names, split
-from collatelab.result import GroupResult
-from collatelab.running.observe import Observation
-from collatelab.values.compare import first_difference
+from collatelab.runtime.observe import Observation
 
 MANNERS_WEIGHT = 1
 MANNERS: dict[Manner, str] = {

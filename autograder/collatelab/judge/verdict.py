@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from collatelab.exercise import Exercise, Manner
+from collatelab.core.result import Evidence, ExerciseResult, ExerciseStatus
+from collatelab.core.values.plain import Raised, errors_in
+from collatelab.course.exercise import Exercise, Manner
 from collatelab.judge.cases import Case, draw_cases
+from collatelab.judge.defaults import DEFAULT_SEED, DEFAULT_TIMEOUT
 from collatelab.judge.diagnosis import diagnose
 from collatelab.judge.evidence import call_text, evidence_of, shrink, smallest
 from collatelab.judge.faults import faults
 from collatelab.judge.scoring import Outcome, group_results, score
-from collatelab.options import DEFAULT_SEED, DEFAULT_TIMEOUT
-from collatelab.result import Evidence, ExerciseResult, ExerciseStatus
-from collatelab.running.observe import Observation, Request
-from collatelab.values.plain import Raised, errors_in
+from collatelab.runtime.observe import Observation, Request
 
 # Each spawned worker imports torch, which alone takes seconds.
 _SLOW_TIMEOUT_FACTOR = 18

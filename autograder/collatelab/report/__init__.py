@@ -1,1 +1,1 @@
-"""Views of a result: terminal text, notebook output, pages, JSON and CSV."""
+"""Views of a result: pages, JSON and CSV."""

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from collatelab.files import write_whole
+from collatelab.core.files import write_whole
+from collatelab.core.result import ExerciseResult, SubmissionResult
 from collatelab.report.html import feedback_page
-from collatelab.result import ExerciseResult, SubmissionResult
-from collatelab.spreadsheet import csv_text
+from collatelab.report.spreadsheet import csv_text
 
 FORMAT = 1
 

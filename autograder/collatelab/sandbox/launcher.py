@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Protocol, Self
 
-from collatelab import paths
-from collatelab.errors import UserError
+from collatelab.core import paths
+from collatelab.core.errors import UserError
 from collatelab.sandbox import scratch
 from collatelab.sandbox.handle import Child, Processes
 from collatelab.sandbox.limits import Fault, LaunchError, Limits
@@ -45,7 +45,7 @@ class Launcher:
         hidden: Sequence[Path] = (),
         readable: Sequence[Path] = (),
         limits: Limits = Limits(),  # noqa: B008 (frozen)
-        entry: str = "collatelab.sandbox.child",
+        entry: str = "collatelab.runtime.child",
     ) -> None:
         self._limits = limits
         self._lock = threading.Lock()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from collatelab import paths
+from collatelab.core import paths
 
 # Parts of an installation, never the whole: its top may hold a package cache, or a class.
 _PREFIX_PARTS = (

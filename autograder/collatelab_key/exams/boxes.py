@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.exam.family import Contract, Family, Fields, Parameter, Samples, Slip, Task
+from collatelab.course.exams.family import Contract, Family, Fields, Parameter, Samples, Slip, Task
 from collatelab_key.exams import common
 from collatelab_key.exams.common import LARGE, MASK, SIDE, integers
 

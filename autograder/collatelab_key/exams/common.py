@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.exam.family import Contract, Parameter, Rule, Samples, Slip
+from collatelab.course.exams.family import Contract, Parameter, Rule, Samples, Slip
 
 LARGE = 2**53 - 1
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import freeze
 from collatelab.exercise import Call, Exercise, call, smaller_batches
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import freeze
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
 
 Texts = list[list[int]]

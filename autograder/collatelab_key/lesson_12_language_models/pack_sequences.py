@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from collatelab import data
+from collatelab.core.values.plain import freeze
+from collatelab.core.values.text import clip, describe
 from collatelab.exercise import Call, Exercise, Property, call
-from collatelab.values.plain import freeze
-from collatelab.values.text import clip, describe
 from collatelab_key.draw import LARGE_IDS, gloss_samples
 
 Sequences = list[list[int]]

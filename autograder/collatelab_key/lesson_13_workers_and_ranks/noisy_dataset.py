@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from collatelab.exercise import Call, Exercise, Raised, attempt, call
-from collatelab.processes import SpawnByValue, notebook_context
-from collatelab.stand_ins import StandInWorker
+from collatelab.runtime.processes import SpawnByValue, notebook_context
+from collatelab.runtime.stand_ins import StandInWorker
 from collatelab_key.lesson_13_workers_and_ranks.probing import (
     GLOBALS_USED,
     PATIENCE,

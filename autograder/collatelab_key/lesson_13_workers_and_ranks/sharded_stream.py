@@ -8,8 +8,8 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from collatelab.exercise import Call, Exercise, call
-from collatelab.processes import notebook_context, on_ranks
-from collatelab.stand_ins import StandInWorker, stand_in_rank
+from collatelab.runtime.processes import notebook_context, on_ranks
+from collatelab.runtime.stand_ins import StandInWorker, stand_in_rank
 from collatelab_key.lesson_13_workers_and_ranks.probing import PATIENCE, read_loader
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from collatelab.exercise import Call, Exercise, call
-from collatelab.running import counting
+from collatelab.runtime import counting
 
 _MOST_OPERATIONS = 3_000
 _MOST_LINES = 20_000

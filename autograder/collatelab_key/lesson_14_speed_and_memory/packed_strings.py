@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from collatelab import data
 from collatelab.exercise import Call, Exercise, attempt, call, source
-from collatelab.running import counting
+from collatelab.runtime import counting
 
 
 class Reference:

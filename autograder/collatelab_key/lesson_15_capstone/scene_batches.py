@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import freeze
 from collatelab.exercise import Call, Exercise, call
-from collatelab.values.compare import first_difference
-from collatelab.values.plain import freeze
 from collatelab_key.lesson_15_capstone.folders import in_a_folder, written
 from collatelab_key.lesson_15_capstone.messy_scenes import Reference as Scenes
 from collatelab_key.lesson_15_capstone.scene_collate import Sample

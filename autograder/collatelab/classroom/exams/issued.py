@@ -1,0 +1,67 @@
+"""Which contracts were handed out. Nobody is graded on a contract that they were not given."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from collatelab.classroom.folder import SETTINGS, ClassFolder, read_record, write_record
+from collatelab.classroom.settings import AssignmentSettings
+from collatelab.course.exams.family import find_family
+from collatelab.course.exams.paper import contract_id, draw_exam
+from collatelab.notebook.submission.choose import Work
+
+
+def contracts_of(exam: AssignmentSettings, student: str) -> str:
+    """As they are drawn now. By their options, so that a change to a family shows too."""
+    drawn = draw_exam(exam.name, exam.families, exam.contract_seed, student)
+    options = {name: find_family(name).contract(number or 0) for name, number in drawn.items()}
+    return json.dumps(options, sort_keys=True)
+
+
+def load_issued(folder: ClassFolder, exam: AssignmentSettings) -> dict[str, str]:
+    try:
+        return dict(read_record(_path(folder, exam))["students"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}  # writing the notebooks again restores it
+
+
+def save_issued(folder: ClassFolder, exam: AssignmentSettings, issued: Mapping[str, str]) -> None:
+    write_record(_path(folder, exam), {"students": issued})
+
+
+def why_not_gradable(exam: AssignmentSettings, student: str, issued: Mapping[str, str]) -> str:
+    """Empty if the student was handed the contracts that are drawn for them now."""
+    if student not in issued:
+        return (
+            f"no notebook of {exam.name} was written for the id {student}. Check the id against "
+            "the roster, or add it there and run `collatelab class release`"
+        )
+    if issued[student] != contracts_of(exam, student):
+        return (
+            "the contracts drawn now are not those that were handed out. Restore the exam's "
+            f"contract_seed and families in {SETTINGS}"
+        )
+    return ""
+
+
+def with_contract_notes(work: Work) -> Work:
+    """The notebook's copy of a contract decides nothing, but a person should know if it differs."""
+    drawn = {cell.id: cell.source.split() for cell in work.lesson.cells}
+    handed_in = {cell.id: cell.source.split() for cell in work.document.cells}
+    changed = [
+        name
+        for name in work.lesson.points
+        if handed_in.get(cell := contract_id(name), drawn[cell]) != drawn[cell]
+    ]
+    if not changed:
+        return work
+    note = (
+        f"The notebook's text for {', '.join(changed)} is not the contract drawn for "
+        f"{work.student}: it was edited, or is another student's. The drawn contract was graded."
+    )
+    return replace(work, notes=(*work.notes, note))
+
+
+def _path(folder: ClassFolder, exam: AssignmentSettings) -> Path:
+    return folder.records(exam) / "issued.json"

@@ -1,0 +1,91 @@
+"""Everything in one handout. It is built from these lists, never by copying a folder of work."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from collatelab.authoring.notebooks import Notebook, notebook_text
+from collatelab.classroom.handout import project
+from collatelab.classroom.handout.bundle import Files, files_under
+from collatelab.classroom.handout.notebook import student_notebook
+from collatelab.core import paths
+from collatelab.course.assignment import Assignment
+from collatelab.learn import data
+from collatelab.learn.guide import guide
+
+FORMAT = 1
+
+# What a student receives of this package: whole packages, and the files that lead into them.
+PACKAGES = ("core", "runtime", "notebook", "learn")
+_ENTRANCES = ("__init__.py", "moved.py")
+_ALWAYS_NEEDED = {
+    *("ipykernel", "ipython", "jinja2", "jupyterlab", "matplotlib", "numpy", "pillow"),
+    *("torch", "torchvision"),
+}
+_TEMPLATES = Path(__file__).with_name("templates")
+_DATASETS = "collatelab/_bundled/datasets"
+
+
+def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
+    """`solved` is the nbgrader source of `lesson`, and `hints` how many each exercise carries."""
+    notebook = student_notebook(solved, has_hints=hints > 0)
+    text = "\n".join(cell.source for cell in lesson.cells)
+    named = set(re.findall(r"""\bpredict\(\s*["']([^"']+)""", text))
+    predictions = {name: entry for name, entry in guide().predictions().items() if name in named}
+    stored: dict[str, Any] = {
+        "format": FORMAT,
+        "lesson": lesson.name,
+        "notebook": notebook,
+        "hints": {n: lesson.exercise(n).hints[:hints] if hints else [] for n in lesson.points},
+        "predictions": predictions,
+    }
+
+    helpers = {f"collatelab/{name}": (paths.PACKAGE / name).read_bytes() for name in _ENTRANCES}
+    for package in PACKAGES:
+        helpers |= files_under(paths.PACKAGE / package, f"collatelab/{package}")
+    text += "".join(f"\n{entry['setup']}\n{entry['code']}" for entry in predictions.values())
+    folders = _data_folders(text)
+    readme = _template("README.md").format(name=lesson.name, title=lesson.title)
+    texts = {
+        f"{lesson.name}.ipynb": notebook_text(notebook),
+        "README.md": readme + _credits(folders),
+        "requirements.txt": _requirements(text + b"\n".join(helpers.values()).decode()),
+        "check_before_handing_in.py": _template("check_before_handing_in.py"),
+        "collatelab/LICENSE": project.licence(),
+        "collatelab/_bundled/handout.json": json.dumps(stored, indent=1),
+    }
+    files = helpers | {name: content.encode() for name, content in texts.items()}
+    for folder in folders:
+        files |= files_under(paths.DATASETS / folder, f"{_DATASETS}/{folder}")
+    return files
+
+
+def _data_folders(text: str) -> list[str]:
+    used = (name for name in data.FOLDERS if re.search(rf"\bdata\.{name}\b|\b{name}\(", text))
+    return sorted({folder for name in used for folder in data.FOLDERS[name]})
+
+
+def _credits(folders: list[str]) -> str:
+    """Only each data set's first paragraph: the rest may give away what a lesson is to find."""
+    if not folders:
+        return ""
+    manual = (paths.DATASETS / "README.md").read_text(encoding="utf-8")
+    sources = dict(re.findall(r"^### (\w+)\n\n(.+?)(?:\n\n|\Z)", manual, re.MULTILINE | re.DOTALL))
+    return (
+        f"\n## The data\n\nEach data set is in `{_DATASETS}/`, under the licence in its own "
+        "folder.\nAll were cut down or adapted for this course.\n"
+        + "".join(f"\n**{folder}.** {sources[folder]}\n" for folder in folders)
+    )
+
+
+def _requirements(code: str) -> str:
+    imported = set(re.findall(r"^\s*(?:from|import) (\w+)", code, re.MULTILINE))
+    wanted = _ALWAYS_NEEDED | imported
+    return "".join(
+        f"{n}{versions}\n" for n, versions in project.requirements().items() if n in wanted
+    )
+
+
+def _template(name: str) -> str:
+    return (_TEMPLATES / name).read_text(encoding="utf-8")

@@ -1,0 +1,1 @@
+"""What is set: exercises, assignments, the catalogue of lessons, and exam families."""

@@ -1,0 +1,50 @@
+"""What a student is set: a lesson, an exam, a drill or any other list of exercises. No torch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from collatelab.notebook.outline import LessonCell, Outline
+
+if TYPE_CHECKING:
+    from collatelab.course.exercise import Exercise
+
+
+@dataclass(frozen=True, eq=False)
+class AssignedExercise:
+    """An exercise with all that it needs to stand in a notebook without its lesson."""
+
+    id: str
+    points: float
+    setup: tuple[LessonCell, ...]
+    cells: tuple[LessonCell, ...]  # the contract, the answer, the example and the check
+    load_key: Callable[[], "Exercise"]
+    fingerprint: Callable[[], str]  # of the part of its key that a user can change
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment(Outline):
+    exercises: Mapping[str, AssignedExercise]
+    find_again: Callable[[], "Assignment"]  # can be pickled, to find this on another machine
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        exercises: Sequence[AssignedExercise],
+        find_again: Callable[[], "Assignment"],
+        cells: Sequence[LessonCell],
+    ) -> "Assignment":
+        """`cells` open the notebook. Whatever the exercises need and they lack follows them."""
+        setup = [cell for exercise in exercises for cell in exercise.setup]
+        own = [cell for exercise in exercises for cell in exercise.cells]
+        by_id = {cell.id: cell for cell in [*cells, *setup, *own]}
+        points = {exercise.id: exercise.points for exercise in exercises}
+        return cls(name, (*by_id.values(),), points, {e.id: e for e in exercises}, find_again)
+
+    def exercise(self, exercise_id: str) -> "Exercise":
+        """Its key, which is loaded when it is first needed."""
+        return self.exercises[exercise_id].load_key()
+
+    def fingerprint(self) -> str:
+        return " ".join(exercise.fingerprint() for exercise in self.exercises.values())

@@ -1,0 +1,40 @@
+"""A drawn contract for a self-paced learner, who has the key and so can use `check`."""
+
+import itertools
+import secrets
+from pathlib import Path
+
+from collatelab.core.files import write_whole
+from collatelab.course import catalog
+from collatelab.course.exams.family import families
+from collatelab.course.exams.paper import drill_lesson
+from collatelab.course.workspace import require_own_folder
+
+_FRESH_SEEDS = 1_000_000
+
+
+def use_drill(family: str, seed: int) -> None:
+    """Make `check`, `hint` and `solution` follow this drill's contract, in this kernel."""
+    catalog.use_drawn(drill_lesson(family, seed))
+
+
+def write_drill(workspace: Path, family: str | None = None, seed: int | None = None) -> Path:
+    """What is not given is left to chance. Nothing is overwritten."""
+    # Imported here, since a drill's kernel has no use for them.
+    from collatelab.authoring.notebooks import learner_notebook, notebook_text
+    from collatelab.classroom.settings import AssignmentSettings
+    from collatelab.classroom.source import source_notebook
+
+    require_own_folder(workspace)
+    seed = secrets.randbelow(_FRESH_SEEDS) if seed is None else seed
+    names = list(families())
+    lesson = drill_lesson(names[seed % len(names)] if family is None else family, seed)
+    notebook = learner_notebook(
+        source_notebook(AssignmentSettings(lesson.name), lesson), lesson.name
+    )
+
+    path, copies = workspace / f"{lesson.name}.ipynb", itertools.count(2)
+    while path.exists() or path.is_symlink():
+        path = workspace / f"{lesson.name}-{next(copies)}.ipynb"
+    write_whole(path, notebook_text(notebook))
+    return path

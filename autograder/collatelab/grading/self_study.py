@@ -1,0 +1,82 @@
+"""The guide for self-study: the grader's own judge and the whole key, in the learner's process."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from collatelab.core.result import ExerciseResult
+from collatelab.course import catalog
+from collatelab.course.exercise import Exercise
+from collatelab.judge.in_process import in_this_process
+from collatelab.judge.verdict import blame, examine, not_attempted, time_limit
+from collatelab.learn.guide import NOT_GIVEN
+from collatelab.learn.screen import say, show_result
+from collatelab.notebook.outline import without_markers
+from collatelab.runtime.state import native_stderr_dropped
+from collatelab.runtime.variables import reachable, variables_restored
+
+# The answer that last passed each exercise, so that `%%needs` does not examine it again.
+_passed: dict[str, object] = {}
+
+
+class WithKey:
+    test = "check"
+
+    def exercises(self) -> list[str]:
+        return list(catalog.lessons_by_exercise())
+
+    def check(self, name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
+        if any(group.slow for group in _key_of(name).groups):
+            say("calm", f"Checking {name}. This starts real processes, so give it a moment.")
+        result = _verdict(name, answer, namespace)
+        if not result.passed:
+            variables = reachable(answer, namespace)
+            called = [n for n in catalog.lesson_of(name).points if n in variables and n != name]
+            result = blame(result, [_verdict(n, variables[n], namespace) for n in called])
+        show_result(result)
+        return result
+
+    def works(self, name: str, namespace: dict[str, Any]) -> bool:
+        answer = namespace.get(name, NOT_GIVEN)
+        has_passed = name in _passed and _passed[name] is answer
+        return has_passed or _verdict(name, answer, namespace).passed
+
+    def hints(self, name: str) -> tuple[Sequence[str], str]:
+        return _key_of(name).hints, f'That is the last hint. `solution("{name}")` shows an answer.'
+
+    def solution(self, name: str) -> None:
+        if lesson := catalog.lessons().get(name):
+            text = without_markers(lesson.cell("question").source).replace("**", "")
+            paragraphs = re.split(r"\n\n+|\n(?=- )", text.strip())
+            say("calm", f"{name}: the written question", [" ".join(p.split()) for p in paragraphs])
+        else:
+            lesson = catalog.lesson_of(name)
+            code = without_markers(lesson.cell("answer", name).source)
+            say("calm", f"{name}: one good answer", [lesson.exercise(name).why], code)
+
+    def predictions(self) -> dict[str, dict[str, str]]:
+        """From each lesson's predictions.toml."""
+        found: dict[str, dict[str, str]] = {}
+        for course in catalog.courses():
+            for path in sorted(course.key.glob("*/predictions.toml")):
+                table = tomllib.loads(path.read_text(encoding="utf-8"))
+                setup = table.pop("setup", "")
+                found |= {name: entry | {"setup": setup} for name, entry in table.items()}
+        return found
+
+
+def _key_of(name: str) -> Exercise:
+    return catalog.lesson_of(name).exercise(name)
+
+
+def _verdict(name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
+    exercise = _key_of(name)
+    if answer is NOT_GIVEN:
+        return not_attempted(name, exercise.points)
+    with variables_restored(answer, namespace), native_stderr_dropped():
+        result = examine(exercise, in_this_process(answer, time_limit(exercise)))
+    _passed.pop(name, None)
+    if result.passed:
+        _passed[name] = answer
+    return result

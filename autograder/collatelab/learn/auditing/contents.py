@@ -1,0 +1,218 @@
+"""Whether each sample comes out of a batch as it comes out alone."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from collatelab.learn.auditing.calls import Batch, shrink
+from collatelab.learn.auditing.matching import (
+    contains,
+    is_blend,
+    locate,
+    scattered_in,
+    shifted_in,
+)
+from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.trace import Fault, Trace
+from collatelab.learn.auditing.trees import Path, leaves, name_of, spell
+
+# Fields with these names number things within the batch, so they should change with it.
+RELATIVE = re.compile(r"ind(ex|ices)|idx|batch|offset|ptr|face|edge")
+# A batch may sum these, or keep only the largest.
+SIZE = re.compile(r"(^|_)(n|num|len|length|size|count)s?($|_)")
+
+
+def sample_contents(trace: Trace) -> Iterator[Finding]:
+    yield from _squeezed(trace)
+    yield from _lost_with_a_skipped_sample(trace)
+    found: list[Finding] = []
+    for field, paths in trace.carriers.items():
+        if paths and not SIZE.search(name_of(field)):
+            found += trace.search(partial(_carried_fault, trace, field), fewest=2)
+    if lost := [finding for finding in found if finding.kind == "sample-lost"]:
+        yield lost[0]
+        return
+    carried = {path for paths in trace.carriers.values() for path in paths}
+    for path in trace.axes:
+        if path not in carried and trace.informative(path):
+            found += trace.search(partial(_derived_fault, trace, path), fewest=2)
+    yield from found
+
+
+def _squeezed(trace: Trace) -> Iterator[Finding]:
+    for path in trace.paths:
+        alone = {p: leaf for p in trace.solo if (leaf := trace.alone(p, path)) is not None}
+        outputs = [trace.output(batch).get(path) for batch in trace.batches if len(batch) > 1]
+        depths = {leaf.ndim for leaf in outputs if isinstance(leaf, np.ndarray) and leaf.size}
+        if depths and max(leaf.ndim for leaf in alone.values()) < min(depths):
+            field = spell("batch", path)
+            message = f"In a batch of one, {field} has an axis fewer. Is there a bare squeeze()?"
+            yield trace.caller.finding("batch-axis-lost", message, (next(iter(alone)),), field)
+
+
+def _lost_with_a_skipped_sample(trace: Trace) -> Iterator[Finding]:
+    """Leaving out a bad sample is a choice, but its neighbours should not go with it."""
+    # Three good samples, because a collate may give up on a batch that is mostly bad.
+    good = tuple(trace.solo)[:3]
+    if not trace.skipped or len(good) < 3 or not trace.output(good):
+        return
+    bad = trace.skipped[0]
+
+    def all_lost(batch: Batch) -> bool:
+        call = trace.caller(batch)
+        return bad in batch and call.error is None and not leaves(call.tree)
+
+    if all_lost((*good, bad)):
+        message = f"Sample {trace.caller.index(bad)} is left out, and the rest of its batch too."
+        yield trace.caller.finding("sample-lost", message, shrink((*good, bad), all_lost, fewest=2))
+
+
+def _carried_fault(trace: Trace, field: Path, batch: Batch) -> Fault:
+    """A field that passes through unchanged must be found in at least one of its outputs."""
+    output, paths = trace.output(batch), trace.carriers[field]
+    values = {p: trace.fields[p][field] for p in batch if field in trace.fields[p]}
+    absent: dict[Path, list[int]] = {}
+    for path in paths:
+        if path not in output:
+            return None
+        pieces = _pieces(trace, output, path)
+        absent[path] = [p for p, value in values.items() if not _present(value, pieces, field)]
+        if not absent[path]:
+            return None
+    path = min(paths, key=lambda path: len(absent[path]))
+    position, pieces = absent[path][0], _pieces(trace, output, path)
+    value, name = values[position], spell("batch", path)
+    part = f"{spell('sample', field)} of sample" if field else "Sample"
+    sample = f"{part} {trace.caller.index(position)}"
+    rows = trace.rows(output, path) if path in trace.axes else None
+    if rows and is_blend(list(values.values()), rows):
+        return "samples-mixed", f"The rows of {name} are blends of samples, as in mixup.", name
+    if rows and (kept := _cropped(value, rows)) is not None:
+        if _always_shortest(trace, field, path) or not _cut_in_a_pair(trace, field, path):
+            return "truncation", f"{sample} is cut to {list(kept.shape)} in {name}.", name
+        message = (
+            f"{sample} is whole when alone, but here {name} has only {list(kept.shape)} of it."
+        )
+        return "values-lost", message, name
+    if rows is None and value.ndim == 1 and _packs(trace, field, path):
+        return "truncation", f"{sample} does not fit whole in {name}.", name
+    if _is_short(trace, output, path, batch):
+        return "sample-lost", f"Sample {trace.caller.index(position)} is not in the batch.", name
+    kinds = {(trace.fields[p][field].dtype, trace.fields[p][field].size > 0) for p in values}
+    if len(kinds) > 1 and pieces[0].dtype.kind in "iuf" and value.dtype.kind in "iuf":
+        cast = value.astype(pieces[0].dtype)
+        if any(contains(piece, cast) for piece in pieces):
+            return "lossy-cast", f"{sample} is changed by a cast to {cast.dtype} in {name}.", name
+    message = f"{sample} reaches {name} unchanged when alone, but not beside these samples."
+    return "depends-on-neighbours", message, name
+
+
+def _pieces(trace: Trace, output: dict[Path, np.ndarray], path: Path) -> list[np.ndarray]:
+    leaf = output[path]
+    if isinstance(leaf, list):
+        return [row for row in leaf if row is not None]
+    pieces = (trace.rows(output, path) if path in trace.axes else None) or [leaf]
+    # A list of packs or micro-batches grows with the batch, and a sample may be in any of them.
+    further = [other for other in output if other not in trace.paths and _siblings(path, other)]
+    return pieces + [output[other] for other in further if isinstance(output[other], np.ndarray)]
+
+
+def _siblings(left: Path, right: Path) -> bool:
+    """Whether two paths differ only in one position in a list."""
+    unlike = [(a, b) for a, b in zip(left, right) if a != b]
+    return len(left) == len(right) and [tuple(map(type, pair)) for pair in unlike] == [(int, int)]
+
+
+def _present(value: np.ndarray, pieces: list[np.ndarray], field: Path) -> bool:
+    # An axis of size 1 may have moved, as mono audio's does when channels go last.
+    if any(contains(piece, value.squeeze()) for piece in pieces):
+        return True
+    relative = RELATIVE.search(name_of(field))
+    # Packing may split a sample over two rows; indices into a joined batch are offset.
+    if value.ndim == 1 and pieces and contains(np.concatenate(pieces, axis=None), value):
+        return True
+    if value.dtype.kind in "iu" and relative and name_of(field) not in ("idx", "index"):
+        return True
+    return value.size > 1 and any(
+        scattered_in(piece, value) or shifted_in(piece, value) for piece in pieces
+    )
+
+
+def _cropped(value: np.ndarray, rows: list[np.ndarray]) -> np.ndarray | None:
+    return next((row for row in rows if row.size < value.size and locate(row, value)), None)
+
+
+def _always_shortest(trace: Trace, field: Path, path: Path) -> bool:
+    for batch in trace.batches:
+        rows = trace.rows(trace.output(batch), path)
+        shapes = [trace.fields[p][field].shape for p in batch if field in trace.fields[p]]
+        alike = len(set(map(len, shapes))) == 1
+        if rows and alike and rows[0].shape != tuple(np.min(shapes, axis=0)):
+            return False
+    return True
+
+
+def _cut_in_a_pair(trace: Trace, field: Path, path: Path) -> bool:
+    """A cap on the size of a whole batch cuts only the larger ones."""
+    by_size = sorted(trace.holders(field), key=lambda p: trace.fields[p][field].size)
+    pair = (by_size[0], by_size[len(by_size) // 2])
+    for batch in (pair, pair[::-1]):
+        rows = trace.rows(trace.output(batch), path)
+        if rows and rows[0].size < trace.fields[pair[1]][field].size:
+            return True
+    return len(by_size) < 4
+
+
+def _packs(trace: Trace, field: Path, path: Path) -> bool:
+    """Whether rows hold several samples each. What overflows them may be dropped by design."""
+    outputs = [*trace.solo.values(), *map(trace.output, trace.batches)]
+    fixed = len({getattr(output.get(path), "shape", None) for output in outputs}) == 1
+    if fixed and len({trace.fields[p][field].shape for p in trace.holders(field)}) > 1:
+        return True
+    for batch in trace.batches:
+        leaf = trace.output(batch).get(path)
+        if isinstance(leaf, np.ndarray) and leaf.ndim == 2:
+            values = [trace.fields[p][field] for p in batch if field in trace.fields[p]]
+            for row in leaf:
+                if sum(value.size > 2 and contains(row, value) for value in values) > 1:
+                    return True
+    return False
+
+
+def _is_short(trace: Trace, output: dict[Path, np.ndarray], path: Path, batch: Batch) -> bool:
+    """Whether the output has less in it than its samples have one by one."""
+    if path in trace.axes:
+        return False
+    leaf, alone = output[path], [trace.alone(p, path) for p in batch]
+    arrays = [array for array in alone if array is not None]
+    return len(leaf) < len(batch) or np.size(leaf) < sum(array.size for array in arrays)
+
+
+def _derived_fault(trace: Trace, path: Path, batch: Batch) -> Fault:
+    """An output worked out from a sample, such as its tokens, should be what it is alone."""
+    name = spell("batch", path)
+    rows = trace.rows(trace.output(batch), path)
+    alone = {p: row for p in batch if (row := trace.row_alone(p, path)) is not None and row.size}
+    if not rows or not alone or RELATIVE.search(name_of(path)):
+        return None
+    for position, row in alone.items():
+        has_text = any(array.dtype == object for array in trace.fields[position].values())
+        # Other whole numbers may be positions in the batch, or the sizes after padding.
+        if row.dtype.kind != "f" and not (has_text and row.dtype.kind in "iu" and row.size > 1):
+            return None
+        if not (_present(row, rows, path) or _cropped(row, rows) is not None):
+            if is_blend(list(alone.values()), rows):
+                return "samples-mixed", f"The rows of {name} are blends, as in mixup.", name
+            if _padded_alone(row) or (row.dtype.kind == "f" and row.min() == row.max() == 0):
+                continue
+            index = trace.caller.index(position)
+            message = f"Sample {index} gives other values in {name} here than it does alone."
+            return "depends-on-neighbours", message, name
+    return None
+
+
+def _padded_alone(row: np.ndarray) -> bool:
+    """Such a row may be shifted or cut differently beside a longer one."""
+    return row.dtype.kind != "f" and row.size > 1 and row.flat[-1] in (row.flat[-2], -100)

@@ -1,0 +1,79 @@
+"""What is worth knowing about a collate, and is no fault."""
+
+import statistics
+from collections.abc import Iterator
+
+from collatelab.learn.auditing.matching import contains
+from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.trace import Trace
+from collatelab.learn.auditing.trees import spell
+
+NOTABLE_WASTE = 0.1
+
+
+def notes(trace: Trace) -> Iterator[Finding]:
+    caller = trace.caller
+    if trace.skipped and trace.solo:
+        message = f"Sample {caller.index(trace.skipped[0])} is left out: alone, it gives no batch."
+        yield caller.finding("sample-skipped", message, (trace.skipped[0],))
+    if trace.batches and not trace.solo and caller(trace.chosen[:1]).error is None:
+        message = (
+            "A batch of one gives nothing that can be read: it is empty, or an object such as "
+            "a zip that was never unpacked. Values were not checked."
+        )
+        yield caller.finding("values-unchecked", message, (trace.chosen[0],))
+    if trace.varying:
+        names = sorted(spell("batch", path) for path in trace.varying)
+        message = (
+            f"The collate is random in {', '.join(names[:4])}{' and more' * (len(names) > 4)}. "
+            "Values there were not checked."
+        )
+        yield Finding("randomness", message, field=names[0])
+    yield from _truncation(trace)
+    if trace.batches:
+        size = len(trace.batches[-1])
+        yield from _padding_waste(trace, size)
+        seconds = statistics.median(s for batch, s in trace.seconds.items() if len(batch) == size)
+        yield Finding(
+            "time", f"A batch of {size} takes about {float(f'{seconds * 1000:.2g}'):g} ms."
+        )
+
+
+def _truncation(trace: Trace) -> Iterator[Finding]:
+    for field in (field for field, carriers in trace.carriers.items() if not carriers):
+        values = {p: trace.fields[p][field] for p in trace.holders(field)}
+        for path in trace.axes:
+            rows = trace.rows_alone(path)
+            if not all(p in rows and rows[p].ndim == value.ndim > 0 for p, value in values.items()):
+                continue
+            cut = [p for p, value in values.items() if not contains(rows[p], value)]
+            limits = {rows[p].shape for p in cut}
+            if len(limits) == 1 and all(contains(values[p], rows[p]) for p in cut):
+                position, name = min(cut, key=lambda p: values[p].size), spell("batch", path)
+                message = (
+                    f"{spell('sample', field)} is cut from {list(values[position].shape)} to "
+                    f"{list(rows[position].shape)} in {name}. That happens to {len(cut)} of the "
+                    f"{len(values)} samples examined closely."
+                )
+                yield trace.caller.finding("truncation", message, (position,), name)
+                break
+
+
+def _padding_waste(trace: Trace, size: int) -> Iterator[Finding]:
+    shares = []
+    for path in (path for path, axis in trace.axes.items() if axis is not None):
+        field = next((field for field, paths in trace.carriers.items() if path in paths), None)
+        real = {p: row.size for p, row in trace.rows_alone(path).items()}
+        if field is not None:
+            real = {p: trace.fields[p][field].size for p in trace.holders(field)}
+        batches = [b for b in trace.batches if len(b) == size and path in trace.output(b)]
+        if total := sum(trace.output(batch)[path].size for batch in batches):
+            used = sum(real.get(position, 0) for batch in batches for position in batch)
+            shares.append((field is not None, total, 1 - used / total, spell("batch", path)))
+    if wasteful := [share for share in shares if share[2] >= NOTABLE_WASTE]:
+        _, _, waste, name = max(wasteful, key=lambda share: share[:2])
+        message = (
+            f"In batches of {size}, {waste:.0%} of {name} is padding. "
+            "Batching samples of like size would cut that."
+        )
+        yield Finding("padding-waste", message, field=name)

@@ -1,0 +1,157 @@
+"""What does not survive the collate: keys that vanish, and values that a cast changes."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from collatelab.learn.auditing.calls import Batch
+from collatelab.learn.auditing.crashes import with_field
+from collatelab.learn.auditing.matching import contains
+from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.trace import Fault, Trace
+from collatelab.learn.auditing.trees import EACH, Path, differences, name_of, same, spell
+
+# Fields that a model seldom needs, and that a collate may leave out or work out afresh.
+BOOKKEEPING = re.compile(r"(^|_)(id|uid|idx|index|len|length|size|num|n|mask|height|width)s?($|_)")
+IDS = re.compile(r"^(text|tokens|(input|token)_ids|edge_index)$")
+NARROW_TYPES = (np.float32, np.int64, np.int32, np.int16, np.int8, np.uint8)
+
+
+def lost_keys(trace: Trace) -> Iterator[Finding]:
+    for field, paths in trace.carriers.items():
+        if paths and name_of(field):
+            yield from trace.search(partial(_key_fault, trace, field), fewest=2)
+    yield from _unused_fields(trace)
+
+
+def _key_fault(trace: Trace, field: Path, batch: Batch) -> Fault:
+    holder = next((p for p in batch if p in trace.holders(field)), None)
+    lacking = [p for p in batch if field not in trace.fields[p]]
+    if holder is None or not lacking:
+        return None
+    output = trace.output(batch)
+    renamed = any(path in output for path in trace.carriers[field])
+    if not output or renamed or any(field[-1] in path for path in output):
+        return None
+    name, index = spell("sample", field), trace.caller.index
+    message = (
+        f"{name} of sample {index(holder)} is dropped without a word, because "
+        f"sample {index(lacking[0])} has no such key."
+    )
+    return "key-lost", message, name
+
+
+def _unused_fields(trace: Trace) -> Iterator[Finding]:
+    if not trace.solo:
+        return
+    batch, caller = trace.batches[-1] if trace.batches else (next(iter(trace.solo)),), trace.caller
+    values, whole = [caller.samples.values[p] for p in batch], caller(batch).tree
+    first = values[0]
+    if not isinstance(first, dict) and (type(first) is not tuple or len(first) > 16):
+        return
+    keys = list(first) if isinstance(first, dict) else range(len(first))
+
+    def unused(key: Any) -> bool:
+        if not any(path[:1] == (key,) for path in trace.fields[batch[0]]):
+            return False
+        try:
+            call = caller.on([with_field(value, key, None) for value in values])
+        except TypeError:
+            return False
+        return call.error is None and not differences(whole, call.tree)
+
+    dropped = [key for key in keys if trace.solo[batch[0]] and unused(key)]
+    for key in dropped:
+        name = spell("sample", (key,))
+        value = trace.fields[batch[0]].get((key,))
+        # Leaving a field out is often meant. It looks like a slip when all the rest pass by name.
+        slip = (
+            isinstance(whole, dict)
+            and isinstance(key, str)
+            and value is not None
+            and value.dtype != object
+            and not BOOKKEEPING.search(key.lower())
+            and len(dropped) < len(keys)
+            and all(other in whole for other in keys if other not in dropped)
+            and not any(str(kept).startswith(key) for kept in whole)
+            and (len(dropped) == 1 or set(whole) <= set(keys))
+        )
+        message = f"{name} does not reach the batch, and has no effect on it."
+        yield caller.finding("key-lost" if slip else "field-unused", message, batch[:1], name)
+
+
+def ids_made_float(trace: Trace) -> Iterator[Finding]:
+    """Labels and pixels may well become floats. Numbers that index something may not."""
+    for field, carriers in trace.carriers.items():
+        position = trace.holders(field)[0]
+        value = trace.fields[position][field]
+        if not (carriers and IDS.match(name_of(field)) and value.ndim and value.dtype.kind in "iu"):
+            continue
+        outputs = [leaf for path in carriers if (leaf := trace.alone(position, path)) is not None]
+        if all(leaf.dtype.kind == "f" for leaf in outputs):
+            name = spell("batch", carriers[0])
+            message = (
+                f"{spell('sample', field)} holds ids, but {name} is {outputs[0].dtype}, which "
+                "cannot index an embedding or a tensor. Was the padding made without a dtype?"
+            )
+            yield trace.caller.finding("ids-made-float", message, (position,), name)
+
+
+def lossy_casts(trace: Trace) -> Iterator[Finding]:
+    for field, carriers in trace.carriers.items():
+        values = {p: trace.fields[p][field] for p in trace.holders(field)}
+        if carriers or any(value.dtype.kind not in "iuf" for value in values.values()):
+            continue
+        for path in trace.paths:
+            if finding := _cast_into(trace, field, values, path):
+                yield finding
+                break
+
+
+def _cast_into(
+    trace: Trace, field: Path, values: dict[int, np.ndarray], path: Path
+) -> Finding | None:
+    for narrow in NARROW_TYPES:
+        changed, casts = [], []
+        for position, value in values.items():
+            leaf = trace.alone(position, path)
+            with np.errstate(all="ignore"):
+                cast = value.astype(narrow)
+            if leaf is None or (value.ndim == 0 and leaf.size > 1) or not contains(leaf, cast):
+                break
+            casts.append(cast)
+            if not same(cast, value) and not contains(leaf, value):
+                changed.append(position)
+        else:
+            # Small fractions all become 0, and any output of zeros would seem to be them.
+            blank = not any(cast.any() for cast in casts)
+            if changed and (not blank or _plainly_the_same(trace, field, path)):
+                position = min(changed, key=lambda p: values[p].size)
+                value = values[position].ravel()
+                cast = value.astype(narrow)
+                at = int(np.argmax(np.abs(value.astype(float) - cast.astype(float))))
+                name = spell("batch", path)
+                message = (
+                    f"{spell('sample', field)} passes through {np.dtype(narrow)} on its way to "
+                    f"{name}: {value[at]!s} becomes {cast[at].item():.16g}."
+                )
+                return trace.caller.finding("lossy-cast", message, (position,), name)
+    return None
+
+
+def _plainly_the_same(trace: Trace, field: Path, path: Path) -> bool:
+    if name_of(field) and name_of(path):
+        return name_of(path).startswith(name_of(field))
+    position = trace.holders(field)[0]
+    floats = any(
+        (leaf := trace.alone(position, other)) is not None
+        and leaf.dtype.kind == "f"
+        and leaf.size >= trace.fields[position][field].size
+        and other != path
+        and not any(other in paths for paths in trace.carriers.values())
+        for other in trace.solo[position]
+    )
+    return not floats and EACH not in path and not trace.varying

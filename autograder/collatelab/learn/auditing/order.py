@@ -1,0 +1,73 @@
+"""Whether all the fields of a batch have their samples in the same order."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from collatelab.learn.auditing.calls import Batch
+from collatelab.learn.auditing.matching import can_pair, contains
+from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.trace import Fault, Trace
+from collatelab.learn.auditing.trees import Path, same, spell
+
+
+def order_of_fields(trace: Trace) -> Iterator[Finding]:
+    if any(_is_permutation(trace, path) for path in trace.axes):
+        return  # The batch says how to undo its sorting, so its fields may be in several orders.
+    # Outputs that are equal for a sample alone are copies, and one may be rolled on purpose.
+    groups: list[list[Path]] = []
+    for path in filter(trace.informative, trace.axes):
+        group = next((group for group in groups if _copies(trace, group[0], path)), None)
+        if group is None:
+            groups.append([path])
+        else:
+            group.append(path)
+    yield from trace.search(partial(_order_fault, trace, groups), fewest=2)
+
+
+def _copies(trace: Trace, left: Path, right: Path) -> bool:
+    pairs = [(trace.alone(p, left), trace.alone(p, right)) for p in trace.solo]
+    return all(a is not None and b is not None and same(a, b) for a, b in pairs)
+
+
+def _is_permutation(trace: Trace, path: Path) -> bool:
+    outputs = [(len(batch), trace.output(batch).get(path)) for batch in trace.batches]
+    return not trace.informative(path) and all(
+        isinstance(leaf, np.ndarray) and np.array_equal(np.sort(leaf.ravel()), np.arange(size))
+        for size, leaf in outputs
+    )
+
+
+def _order_fault(trace: Trace, groups: list[list[Path]], batch: Batch) -> Fault:
+    output = trace.output(batch)
+    places: dict[Path, list[set[int]]] = {}
+    for group in groups:
+        options = [found for path in group if (found := places_of(trace, output, path, batch))]
+        if options:
+            places[group[0]] = [set().union(*each) for each in zip(*options)]
+    for left, right in itertools.combinations(places, 2):
+        if not can_pair([ours & theirs for ours, theirs in zip(places[left], places[right])]):
+            moved = all(slot in slots for slot, slots in enumerate(places[right]))
+            left, right = (left, right) if moved else (right, left)
+            message = (
+                f"{spell('batch', left)} and {spell('batch', right)} have the samples in "
+                "different orders, so a row of one belongs to another row of the other."
+            )
+            return "fields-misaligned", message, spell("batch", right)
+    return None
+
+
+def places_of(
+    trace: Trace, output: dict[Path, np.ndarray], path: Path, batch: Batch
+) -> list[set[int]] | None:
+    """For each sample, the rows that could be its own; None unless every sample has one."""
+    rows = trace.rows(output, path)
+    if rows is None or len(rows) != len(batch):
+        return None
+    places = []
+    for position in batch:
+        alone = trace.row_alone(position, path)
+        places.append({k for k, row in enumerate(rows) if alone is None or contains(row, alone)})
+    return places if can_pair(places) else None

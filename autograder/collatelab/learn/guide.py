@@ -1,0 +1,58 @@
+"""Who answers the learner: the key in self-study, or a handout's own data in a class."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from collatelab.core import paths
+from collatelab.core.errors import UserError
+from collatelab.core.result import ExerciseResult
+
+NOT_GIVEN: Any = object()
+
+
+class Guide(Protocol):
+    test: str  # what an answer must pass before `%%needs` uses it
+
+    def exercises(self) -> list[str]: ...
+
+    def check(self, name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
+        """Show a verdict, and return it."""
+
+    def works(self, name: str, namespace: dict[str, Any]) -> bool: ...
+
+    def hints(self, name: str) -> tuple[Sequence[str], str]:
+        """The hints, and what to say after the last."""
+
+    def solution(self, name: str) -> None: ...
+
+    def predictions(self) -> dict[str, dict[str, str]]:
+        """Each has a `setup` that runs before its `code`, and a `why`."""
+
+
+@cache
+def guide() -> Guide:
+    if paths.HANDOUT.is_file():
+        from collatelab.learn.handout_guide import WithoutKey
+
+        return WithoutKey()
+    from collatelab.grading.self_study import WithKey
+
+    return WithKey()
+
+
+def exercise_id(exercise: object, namespace: dict[str, Any]) -> str:
+    """An exercise's id, given that or its answer, which may be an alias or decorated."""
+    if isinstance(exercise, str):
+        return exercise
+    known = guide().exercises()
+    bound = [name for name in known if name in namespace and namespace[name] is exercise]
+    own_name = getattr(exercise, "__name__", None)
+    if bound and own_name not in bound:
+        return bound[0]
+    if own_name is None:
+        raise UserError(
+            f"Pass the function or class itself, as in check(pad_batch), or name the exercise, "
+            f'as in check("pad_batch", answer). This is a {type(exercise).__name__}.'
+        )
+    return str(own_name)

@@ -1,0 +1,87 @@
+"""The guide in a class's handout, which has the visible examples, some hints and no key."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from IPython.core.inputtransformer2 import TransformerManager
+from IPython.utils.capture import capture_output
+
+from collatelab.core import paths
+from collatelab.core.errors import no_such
+from collatelab.core.result import ExerciseResult
+from collatelab.core.values.plain import Raised
+from collatelab.learn.guide import NOT_GIVEN
+from collatelab.learn.screen import say
+from collatelab.learn.trying import Expectation, expect
+from collatelab.notebook.names import unwrapped
+from collatelab.notebook.outline import outline_of
+from collatelab.runtime.errors import raised
+from collatelab.runtime.state import undisturbed
+from collatelab.runtime.variables import variables_restored
+
+_NO_CHECK = "The hidden tests are not in a handout. They run when your notebook is graded."
+
+
+class WithoutKey:
+    test = "example"
+
+    def __init__(self) -> None:
+        self._stored = json.loads(paths.HANDOUT.read_bytes())
+        name, notebook = self._stored["lesson"], self._stored["notebook"]
+        self.lesson = outline_of(name, notebook)
+        self._passed: dict[str, object] = {}
+
+    def exercises(self) -> list[str]:
+        return list(self.lesson.points)
+
+    def check(self, name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
+        points = self.lesson.points[self._known(name)]
+        advice = "Run the example, then try each case that the exercise's description mentions."
+        say("calm", f"{name}: check is not available in this class", [_NO_CHECK, advice])
+        return ExerciseResult(name, "missing", 0.0, points, _NO_CHECK)
+
+    def works(self, name: str, namespace: dict[str, Any]) -> bool:
+        answer = namespace.get(name, NOT_GIVEN)
+        if answer is NOT_GIVEN:
+            return False
+        if self._passed.get(name, NOT_GIVEN) is not answer:
+            if self.try_example(name, namespace) is not True:
+                return False
+            self._passed[name] = answer
+        return True
+
+    def try_example(self, name: str, namespace: dict[str, Any], own: str = "") -> bool | Raised:
+        """Run the visible test out of sight, as it was released. Says whether it passes.
+
+        An exam's example is only in the student's notebook, and is passed as `own`.
+        """
+        source = unwrapped(own or self.lesson.cell("example", self._known(name)).source)
+        verdicts = []
+
+        def noted(*arguments: Any, **options: Any) -> Expectation:
+            verdicts.append(expect(*arguments, **options))
+            return verdicts[-1]
+
+        with variables_restored(namespace.get(name), namespace), capture_output(), undisturbed():
+            try:
+                exec(TransformerManager().transform_cell(source), namespace | {"expect": noted})
+            except Exception as error:
+                return raised(error)
+        return all(verdicts)
+
+    def hints(self, name: str) -> tuple[Sequence[str], str]:
+        hints = self._stored["hints"][self._known(name)]
+        return hints, f"Your instructor has given no {'further ' if hints else ''}hints for this."
+
+    def solution(self, name: str) -> None:
+        reason = "A handout holds no solutions, since this work is graded."
+        say("calm", f"{name}: solution is not available in this class", [reason])
+
+    def predictions(self) -> dict[str, dict[str, str]]:
+        return dict(self._stored["predictions"])
+
+    def _known(self, name: str) -> str:
+        if name not in self.lesson.points:
+            raise no_such("exercise", name, self.lesson.points)
+        return name

@@ -1,0 +1,1 @@
+"""One student's files, from folders and zips to the document that is graded."""

@@ -1,0 +1,75 @@
+"""The student's side of the boundary. Commands come in, and only plain data goes out."""
+
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import torch
+
+from collatelab.core.values import wire
+from collatelab.core.values.plain import Plain
+from collatelab.runtime.observe import Request, observe
+from collatelab.runtime.shell import Shell
+from collatelab.runtime.state import seed_everything
+from collatelab.runtime.variables import reachable, variables_restored
+
+Reply = Callable[[str, Plain], None]
+
+_shell = cache(Shell)
+
+
+def preload() -> None:
+    """Import once what the lessons' set-up cells would import in every child."""
+    os.environ["MPLBACKEND"] = "Agg"
+    for module in ("collatelab.learn.data", "matplotlib.pyplot", "torchvision"):
+        importlib.import_module(module)
+    _shell().run("pass", (), None, lambda _: None)
+
+
+def serve(receive: Callable[[], bytes], send: Callable[[bytes, bool], None]) -> None:
+    sys.path.insert(0, os.getcwd())
+    torch.set_num_threads(1)
+    seed_everything(0)
+    session = _Session()
+    while True:
+        try:
+            ticket, command, arguments = pickle.loads(receive())
+        except EOFError:
+            return
+
+        def reply(kind: str, value: Plain, ticket: int = ticket) -> None:
+            send(wire.encode([ticket, kind, value]), kind in ("at", "observed"))
+
+        getattr(session, command)(reply, *arguments)
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.namespace = _shell().namespace
+        self.inspected: dict[str, dict[str, Any]] = {}
+
+    def run(self, reply: Reply, source: str, skip: list[int], stop: int | None) -> None:
+        reply("ran", _shell().run(source, skip, stop, lambda position: reply("at", position)))
+
+    def inspect(self, reply: Reply, name: str) -> None:
+        """Whether the answer exists, the names it uses, and whether those have been rebound."""
+        if name not in self.namespace:
+            return reply("inspected", [False, [], False])
+        answer = self.namespace[name]
+        now = reachable(answer, self.namespace) | {name: answer}
+        before, self.inspected[name] = self.inspected.get(name, {}), now
+        changed = now.keys() != before.keys() or any(now[key] is not before[key] for key in now)
+        return reply("inspected", [True, sorted(now.keys() - {name}), changed])
+
+    def observe(self, reply: Reply, name: str, request: Request) -> None:
+        answer = self.namespace[name]
+        with variables_restored(answer, self.namespace):
+            observations = observe(answer, request, lambda position: reply("at", position))
+        for seen in observations:
+            reply("observed", [getattr(seen, field.name) for field in fields(seen)])
+        reply("done", None)

@@ -1,0 +1,137 @@
+"""Call an answer on a list of inputs, and record what happens as plain data."""
+
+import io
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import torch
+
+from collatelab.core.values.compare import first_difference
+from collatelab.core.values.plain import Plain, Raised, freeze
+from collatelab.runtime.errors import raised
+from collatelab.runtime.forbidden import Watch
+from collatelab.runtime.state import seed_everything, undisturbed, uninitialised_memory_filled
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One input. Unpacking it afresh for each call means that no call can spoil another's."""
+
+    packed: bytes
+    seed: int
+    repeat: bool = False  # call again at the end, to see whether the answer kept state
+
+
+@dataclass(frozen=True)
+class Request:
+    trials: tuple[Trial, ...]
+    forbids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Observation:
+    output: Plain
+    printed: str = ""
+    forbidden: str = ""  # the name of something that the answer may not call, and did
+    # Each of these says what changed, or is empty.
+    changed_input: str = ""
+    changed_later: str = ""
+    changed_on_repeat: str = ""
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that an answer's own `except Exception` lets it through."""
+
+
+def pack(probe: Callable[..., Any] | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+    """Probes and classes from the key travel by value: the other side cannot import the key."""
+    file = io.BytesIO()
+    _Packer(file).dump((probe, args, kwargs))
+    return file.getvalue()
+
+
+def observe(
+    answer: Callable[..., Any], request: Request, starting: Callable[[int], None] = lambda _: None
+) -> list[Observation]:
+    """`starting` hears each trial's position first, so that a hang can be traced to its input."""
+    watch = Watch(request.forbids)
+    observations, outputs = [], []
+    with undisturbed() as printed, uninitialised_memory_filled():
+        for position, trial in enumerate(request.trials):
+            starting(position)
+            probe, args, kwargs = pickle.loads(trial.packed)
+            before = freeze([args, kwargs])
+            with watch.watching():
+                output = _call(answer, probe, args, kwargs, trial.seed)
+            outputs.append(output)
+            changed = _input_change(before, _frozen([args, kwargs]))
+            observations.append(Observation(_frozen(output), printed.take(), watch.seen, changed))
+
+        for position, output in enumerate(outputs):
+            later = _change(observations[position].output, _frozen(output))
+            observations[position] = replace(observations[position], changed_later=later)
+
+        for position, trial in enumerate(request.trials):
+            if trial.repeat:
+                starting(position)
+                probe, args, kwargs = pickle.loads(trial.packed)
+                output = _frozen(_call(answer, probe, args, kwargs, trial.seed))
+                again = _change(observations[position].output, output)
+                observations[position] = replace(observations[position], changed_on_repeat=again)
+    return observations
+
+
+def _call(answer: Any, probe: Any, args: Any, kwargs: Any, seed: int) -> Any:
+    seed_everything(seed)
+    try:
+        return probe(answer, *args, **kwargs) if probe else answer(*args, **kwargs)
+    except (KeyboardInterrupt, OutOfTime):
+        raise
+    except BaseException as error:
+        return raised(error)
+
+
+def _frozen(value: Any) -> Plain:
+    try:
+        return freeze(value)
+    except Exception as error:
+        return raised(error)
+
+
+def _change(before: Plain, after: Plain, name: str = "result") -> str:
+    # The tolerance allows for sums whose order depends on threads.
+    difference = None if isinstance(before, Raised) else first_difference(before, after, 1e-6)
+    if difference is None or (isinstance(difference.got, Raised) and difference.got.is_starter):
+        return ""
+    return f"{name}{difference.place} {difference.reason}"
+
+
+def _input_change(before: Plain, after: Plain) -> str:
+    if isinstance(after, Raised):
+        return str(after)
+    pairs = [(f"argument {n}", *pair) for n, pair in enumerate(zip(before[0], after[0]), 1)]
+    pairs += [(name, value, after[1][name]) for name, value in before[1].items()]
+    for name, old, new in pairs:
+        if difference := first_difference(old, new):
+            return (
+                f"{name}{' at ' if difference.place else ''}{difference.place} {difference.reason}"
+            )
+    return ""
+
+
+class _Packer(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # torch's own pickling of a small tensor takes longer than checking it does.
+        is_simple = type(value) is torch.Tensor and value.is_contiguous() and value.numel() > 0
+        if is_simple and not value.requires_grad and value.dtype != torch.bfloat16:
+            array = value.numpy()
+            return _unpack_tensor, (array.tobytes(), array.dtype.name, array.shape)
+        return super().reducer_override(value)
+
+
+def _unpack_tensor(raw: bytes, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.from_numpy(np.frombuffer(raw, dtype).reshape(shape).copy()).clone()
