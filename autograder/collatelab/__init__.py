@@ -34,7 +34,8 @@ def __getattr__(name: str) -> Any:
     if name == "data":
         return importlib.import_module("collatelab.learn.data")
     if name in _HOMES:
-        return getattr(importlib.import_module(f"collatelab.{_HOMES[name]}"), name)
+        home = "runtime.silent" if os.environ.get("COLLATELAB_UNATTENDED") else _HOMES[name]
+        return getattr(importlib.import_module(f"collatelab.{home}"), name)
     raise AttributeError(f"module 'collatelab' has no attribute {name!r}")
 
 

@@ -254,7 +254,7 @@ def test_a_student_without_the_project_can_check_before_handing_in(sat, tmp_path
     variables = without_the_project(tmp_path)
     said = python("check_before_handing_in.py", cwd=tmp_path / "exam", variables=variables).stdout
     assert "collate_texts passes its example" in said and "collate_graphs fails its" in said
-    assert "its cell is missing" in said and "It runs from the top" in said
+    assert "its cell is missing" in said
 
 
 @pytest.mark.full

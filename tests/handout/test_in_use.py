@@ -1,6 +1,8 @@
 """A handout in a student's hands, and on its way back."""
 
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -13,7 +15,14 @@ from collatelab.grading.find import find_submissions
 from collatelab.grading.grader import grade_work
 from collatelab.notebook.submission.choose import choose
 from support.grading import grade
-from support.handouts import answer_to, notebook_in, python, unzipped_handout, without_the_project
+from support.handouts import (
+    answer_to,
+    notebook_in,
+    python,
+    stored_in,
+    unzipped_handout,
+    without_the_project,
+)
 from support.notebooks import cell, run, save, solved, text_of, untouched
 
 LESSON = catalog.find_lesson("04")
@@ -147,28 +156,33 @@ def test_the_precheck_and_grading_both_pass_input_outside_an_answer(
     code, said = precheck(handout, not_installed)
     result = grade(warm_launcher, notebook)
     assert (code, result.score) == (0, 10), said
-    assert "Ready: hand in 04_padding.ipynb" in said and "runs from the top" in said
+    assert "Ready: hand in 04_padding.ipynb" in said
     assert "input() cannot be used" in said and "input() cannot be used" in result.notes[0]
 
 
+@pytest.mark.full
 def test_the_precheck_names_each_problem(handout, not_installed, warm_launcher):
     answers = {
         "pad_batch": "def pad_batch(sequences, pad_value=0):\n    return input()",
         "lengths_to_mask": "def lengths_to_mask(lengths, max_len=None):\n    return lengths",
+        "text_collate": "def text_collate(batch): ...\n1 / 0",
     }
     notebook = without_demonstrations(notebook_in(handout, LESSON, **answers))
     assert "input()" in grade(warm_launcher, notebook).exercises[0].evidence.traceback
-    notebook.cells += [new_code_cell("1 / 0"), new_code_cell("import os; os._exit(0)")]
+    notebook.cells += [new_code_cell("while True: pass"), new_code_cell("import os; os._exit(0)")]
+    stored = json.dumps(stored_in(handout) | {"timeout": 2})
+    (handout / "collatelab/_bundled/handout.json").write_text(stored, encoding="utf-8")
     os.utime(save(notebook, handout / "mine.ipynb"), (0, 1e9))
     code, said = precheck(handout, not_installed, handout / "mine.ipynb")
-    assert code == 1 and "runs from the top" not in said
+    assert code == 1
     for finding in (
         "04_padding.ipynb was saved more recently",
         "pad_batch fails its example: NoKeyboard: input() cannot be used",
         "lengths_to_mask fails its example.",
         "masked_mean has no answer yet",
-        "(1 / 0) raised ZeroDivisionError",
-        "(import os; os._exit(0)) made Python stop",
+        "(def text_collate(batch): ...) raised ZeroDivisionError",
+        "(import os; os._exit(0)) was cut short: it ended Python with exit status 0",
+        "(while True: pass) was cut short: it used more than 2 seconds of CPU time",
     ):
         assert finding in said
 
@@ -179,8 +193,8 @@ def test_the_precheck_refuses_the_wrong_file(handout, not_installed):
     (handout / "cut.ipynb").write_bytes((paths.COURSE / "04_padding.ipynb").read_bytes()[:3000])
     script = (
         "import pathlib, sys; from collatelab.learn import precheck as p\n"
-        "lesson = p.WithoutKey().lesson\n"
-        "for name in sys.argv[1:]: print(list(p.findings(pathlib.Path(name), lesson))[-1])"
+        "handout = p.WithoutKey()\n"
+        "for name in sys.argv[1:]: print(list(p.findings(pathlib.Path(name), handout))[-1])"
     )
     files = ["04_padding.ipynb", "other.ipynb", "cut.ipynb", "absent.ipynb"]
     said = python("-c", script, *files, cwd=handout, variables=not_installed).stdout.splitlines()
@@ -188,11 +202,36 @@ def test_the_precheck_refuses_the_wrong_file(handout, not_installed):
     assert len(said) == 4 and all("PROBLEM" in s and c in s for s, c in zip(said, causes)), said
 
 
-def test_the_precheck_gives_up_on_an_endless_cell(handout):
-    script = (
-        "import pathlib; from collatelab.learn.rehearsal import Cell, rehearse\n"
-        "report = rehearse([Cell('pass'), Cell('while True: pass')], pathlib.Path(), seconds=2)\n"
-        "print(report.cell, report.stopped)"
-    )
-    said = python("-c", script, cwd=handout, variables={}).stdout
-    assert said.strip() == "2 was still running after 2 seconds"
+def test_the_precheck_is_not_ready_where_grading_would_take_points(
+    tmp_path, not_installed, warm_launcher
+):
+    handout = unzipped_handout(LESSON, tmp_path, question_points=2)
+    (handout / "myutils.py").write_bytes(b"def same(x): return x")
+    imports = f"from myutils import same\n@same\n{answer_to(LESSON, 'masked_mean')}"
+    notebook = notebook_in(handout, LESSON, True, masked_mean=imports)
+    notebook.cells.append(new_code_cell("def text_collate(batch, pad_id=0):\n    return batch"))
+    save(notebook, handout / "04_padding.ipynb")
+
+    code, said = precheck(handout, not_installed)
+    assert code == 1 and "Ready" not in said
+    passed = [exercise.id for exercise in grade(warm_launcher, notebook).exercises if exercise]
+    assert re.findall(r"(\w+) passes its example", said) == passed == [*LESSON.points][:2]
+    assert "Your code needs myutils.py" in said and "text_collate fails its example" in said
+    assert "The written question carries points, and has no answer yet." in said
+
+    notebook.cells.pop()
+    cell(notebook, "question").source = "The padding is counted in the divisor."
+    save(notebook, handout / "04_padding.ipynb")
+    archive = shutil.make_archive(tmp_path / "mine", "zip", handout.parent, handout.name)
+    code, said = precheck(handout, not_installed, archive)
+    assert code == 0 and "Ready: hand in mine.zip" in said, said
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", catalog.lessons())
+def test_the_precheck_passes_every_solved_handout(tmp_path, not_installed, name):
+    lesson = catalog.find_lesson(name)
+    folder = unzipped_handout(lesson, tmp_path)
+    save(notebook_in(folder, lesson, solve=True), folder / f"{name}.ipynb")
+    code, said = precheck(folder, not_installed)
+    assert (code, said.count("passes its example")) == (0, len(lesson.points)), said

@@ -19,8 +19,9 @@ from collatelab.judge.cases import Case, draw_cases
 from collatelab.judge.faults import faults
 from collatelab.judge.in_process import in_this_process
 from collatelab.judge.scoring import Outcome
-from collatelab.judge.verdict import Stopped, time_limit
+from collatelab.judge.verdict import time_limit
 from collatelab.runtime.observe import Request
+from collatelab.runtime.stopped import Stopped
 
 FILE = "survivors.toml"
 

@@ -87,6 +87,10 @@ class SubmissionResult:
         return cls(**_tuples(stored) | {"exercises": exercises})
 
 
+def not_attempted(exercise_id: str, points: float) -> ExerciseResult:
+    return ExerciseResult(exercise_id, "missing", 0.0, points, "Not attempted yet.")
+
+
 def _exercise_from_dict(stored: dict[str, Any]) -> ExerciseResult:
     excerpts = tuple(Excerpt(**_tuples(item)) for item in stored["evidence"]["excerpts"])
     evidence = Evidence(**stored["evidence"] | {"excerpts": excerpts})

@@ -5,11 +5,11 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-from collatelab.core.result import ExerciseResult
+from collatelab.core.result import ExerciseResult, not_attempted
 from collatelab.course import catalog
 from collatelab.course.exercise import Exercise
 from collatelab.judge.in_process import in_this_process
-from collatelab.judge.verdict import blame, examine, not_attempted, time_limit
+from collatelab.judge.verdict import blame, examine, time_limit
 from collatelab.learn.guide import NOT_GIVEN
 from collatelab.learn.screen import say, show_result
 from collatelab.notebook.outline import without_markers

@@ -60,7 +60,7 @@ def evidence_of(outcome: Outcome, field: str) -> Evidence:
     if isinstance(fault.got, Raised):
         # Inside a probe, the place says which step raised.
         step = "" if fault.got is outcome.seen.output else f"{fault.place} {fault.reason}."
-        traceback = f"{fault.got.frames}\n{fault.got}".strip()
+        traceback = fault.got.traceback
         return Evidence(call, "" if case.group.properties else step, (), traceback, printed)
     if case.group.properties and not case.call.raises:
         return Evidence(call, clip(fault.reason, 600), (excerpt("yours", fault.got),), "", printed)

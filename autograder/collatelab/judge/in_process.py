@@ -6,8 +6,9 @@ import threading
 from collections.abc import Iterator
 
 from collatelab.course.exercise import Answer
-from collatelab.judge.verdict import Runner, Stopped
+from collatelab.judge.verdict import Runner
 from collatelab.runtime.observe import Observation, OutOfTime, Request, observe
+from collatelab.runtime.stopped import Stopped
 
 
 def in_this_process(answer: Answer, seconds: float) -> Runner:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from collatelab.core.result import Evidence, ExerciseResult, ExerciseStatus
+from collatelab.core.result import Evidence, ExerciseResult, ExerciseStatus, not_attempted
 from collatelab.core.values.plain import Raised, errors_in
 from collatelab.course.exercise import Exercise, Manner
 from collatelab.judge.cases import Case, draw_cases
@@ -14,6 +14,7 @@ from collatelab.judge.evidence import call_text, evidence_of, shrink, smallest
 from collatelab.judge.faults import faults
 from collatelab.judge.scoring import Outcome, group_results, score
 from collatelab.runtime.observe import Observation, Request
+from collatelab.runtime.stopped import Stopped
 
 # Each spawned worker imports torch, which alone takes seconds.
 _SLOW_TIMEOUT_FACTOR = 18
@@ -40,14 +41,6 @@ _BREACHES: dict[Manner, tuple[str, str, str]] = {
         "Called again after other inputs,",
     ),
 }
-
-
-class Stopped(Exception):
-    """The answer met a limit, or its process died."""
-
-    def __init__(self, status: ExerciseStatus, reason: str, position: int | None) -> None:
-        super().__init__(reason)
-        self.status, self.position = status, position
 
 
 def time_limit(exercise: Exercise, timeout: float = DEFAULT_TIMEOUT) -> float:
@@ -94,10 +87,6 @@ def examine(exercise: Exercise, runner: Runner, seed: int = DEFAULT_SEED) -> Exe
     return _explain(
         exercise, outcomes, replace(nothing("failed", ""), score=points, groups=groups), run
     )
-
-
-def not_attempted(exercise_id: str, points: float) -> ExerciseResult:
-    return ExerciseResult(exercise_id, "missing", 0.0, points, "Not attempted yet.")
 
 
 def blame(result: ExerciseResult, called: Sequence[ExerciseResult]) -> ExerciseResult:

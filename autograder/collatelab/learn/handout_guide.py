@@ -4,19 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from IPython.core.inputtransformer2 import TransformerManager
 from IPython.utils.capture import capture_output
 
 from collatelab.core import paths
 from collatelab.core.errors import no_such
 from collatelab.core.result import ExerciseResult
-from collatelab.core.values.plain import Raised
+from collatelab.learn.examples import passes
 from collatelab.learn.guide import NOT_GIVEN
 from collatelab.learn.screen import say
-from collatelab.learn.trying import Expectation, expect
-from collatelab.notebook.names import unwrapped
 from collatelab.notebook.outline import outline_of
-from collatelab.runtime.errors import raised
 from collatelab.runtime.state import undisturbed
 from collatelab.runtime.variables import variables_restored
 
@@ -30,6 +26,8 @@ class WithoutKey:
         self._stored = json.loads(paths.HANDOUT.read_bytes())
         name, notebook = self._stored["lesson"], self._stored["notebook"]
         self.lesson = outline_of(name, notebook)
+        self.timeout: float = self._stored["timeout"]
+        self.question_points: float = self._stored["question_points"]
         self._passed: dict[str, object] = {}
 
     def exercises(self) -> list[str]:
@@ -46,29 +44,10 @@ class WithoutKey:
         if answer is NOT_GIVEN:
             return False
         if self._passed.get(name, NOT_GIVEN) is not answer:
-            if self.try_example(name, namespace) is not True:
+            if not self._passes_example(name, namespace):
                 return False
             self._passed[name] = answer
         return True
-
-    def try_example(self, name: str, namespace: dict[str, Any], own: str = "") -> bool | Raised:
-        """Run the visible test out of sight, as it was released. Says whether it passes.
-
-        An exam's example is only in the student's notebook, and is passed as `own`.
-        """
-        source = unwrapped(own or self.lesson.cell("example", self._known(name)).source)
-        verdicts = []
-
-        def noted(*arguments: Any, **options: Any) -> Expectation:
-            verdicts.append(expect(*arguments, **options))
-            return verdicts[-1]
-
-        with variables_restored(namespace.get(name), namespace), capture_output(), undisturbed():
-            try:
-                exec(TransformerManager().transform_cell(source), namespace | {"expect": noted})
-            except Exception as error:
-                return raised(error)
-        return all(verdicts)
 
     def hints(self, name: str) -> tuple[Sequence[str], str]:
         hints = self._stored["hints"][self._known(name)]
@@ -80,6 +59,15 @@ class WithoutKey:
 
     def predictions(self) -> dict[str, dict[str, str]]:
         return dict(self._stored["predictions"])
+
+    def _passes_example(self, name: str, namespace: dict[str, Any]) -> bool:
+        """As it was released, and out of sight."""
+        example = self.lesson.cell("example", self._known(name)).source
+        with variables_restored(namespace[name], namespace), capture_output(), undisturbed():
+            try:
+                return passes(example, namespace)
+            except Exception:
+                return False
 
     def _known(self, name: str) -> str:
         if name not in self.lesson.points:

@@ -42,8 +42,7 @@ def example(line: str, cell: str) -> Any:
     if error.is_starter:
         say("calm", f"The example will run once you have written {name}.")
     else:
-        evidence = Evidence(traceback=f"{error.frames}\n{error}".strip())
-        say("bad", "The example did not run.", evidence=evidence)
+        say("bad", "The example did not run.", evidence=Evidence(traceback=error.traceback))
     return None
 
 

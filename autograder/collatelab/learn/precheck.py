@@ -1,18 +1,24 @@
-"""`python check_before_handing_in.py [FILE]`: is this the right file, and does it run?"""
+"""`python check_before_handing_in.py [FILE]`: read a file as grading will."""
 
 import argparse
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
 from collatelab.core import paths
+from collatelab.core.errors import UserError
 from collatelab.learn.cards.text import printable
+from collatelab.learn.examples import Examples
 from collatelab.learn.handout_guide import WithoutKey
-from collatelab.learn.rehearsal import Report, rehearse
+from collatelab.notebook.follow import follow
 from collatelab.notebook.outline import Outline
-from collatelab.notebook.plan import make_plan
+from collatelab.notebook.plan import Plan, make_plan
+from collatelab.notebook.runner import CellRun, SetupFailed
 from collatelab.notebook.submission.choose import Flagged, Work, choose
 from collatelab.notebook.submission.read import read_submission
+from collatelab.notebook.written import find_written_answer
+from collatelab.runtime.plain_process import plain_processes
 
 GOOD, NOTE, PROBLEM = "ok", "note", "PROBLEM"
 
@@ -20,14 +26,14 @@ Finding = tuple[str, str]
 
 
 def main() -> int:
-    lesson = WithoutKey().lesson
+    handout = WithoutKey()
     parser = argparse.ArgumentParser(description="Check a notebook before you hand it in.")
-    default = paths.PACKAGE.parent / f"{lesson.name}.ipynb"
-    parser.add_argument("file", nargs="?", type=Path, default=default, help="your notebook")
+    default = paths.PACKAGE.parent / f"{handout.lesson.name}.ipynb"
+    parser.add_argument("file", nargs="?", type=Path, default=default, help="a notebook or a zip")
     file = parser.parse_args().file
 
     problems = 0
-    for kind, text in findings(file, lesson):
+    for kind, text in findings(file, handout):
         problems += kind == PROBLEM
         _tell(f"{kind:8}{text}")
     if problems:
@@ -37,7 +43,8 @@ def main() -> int:
     return 1 if problems else 0
 
 
-def findings(file: Path, lesson: Outline) -> Iterator[Finding]:
+def findings(file: Path, handout: WithoutKey) -> Iterator[Finding]:
+    lesson = handout.lesson
     work = _read(file, lesson)
     if isinstance(work, str):
         yield PROBLEM, work
@@ -56,11 +63,14 @@ def findings(file: Path, lesson: Outline) -> Iterator[Finding]:
         yield PROBLEM, "It has no answers in it. If you have written some, save the notebook."
         return
 
-    yield NOTE, "Running it from the top, which may take a few minutes."
-    report = rehearse(work.document.cells, file.parent)
-    for name in lesson.points:
-        yield from _answer(name, name in plan.code, report)
-    yield from _cells(work, report)
+    yield NOTE, "Running your answers as grading will, with no file that is not in this one."
+    try:
+        yield from _answers(work, plan, handout.timeout, file.parent)
+    except (SetupFailed, UserError) as error:
+        advice = "Run: python -m pip install -r requirements.txt"
+        yield PROBLEM, f"Your answers could not be run here ({error}). {advice}"
+    if handout.question_points and not find_written_answer(work):
+        yield PROBLEM, "The written question carries points, and has no answer yet."
 
 
 def _read(file: Path, lesson: Outline) -> Work | str:
@@ -73,33 +83,34 @@ def _read(file: Path, lesson: Outline) -> Work | str:
     return f"{work.cause.lstrip('/')}." if isinstance(work, Flagged) else work
 
 
-def _answer(name: str, attempted: bool, report: Report) -> Iterator[Finding]:
-    outcome = report.examples.get(name)
-    if outcome is True:
-        yield GOOD, f"{name} passes its example."
-    elif not attempted:
-        yield PROBLEM, f"{name} has no answer yet."
-    elif name in report.unwritten:
-        yield PROBLEM, f"{name}, or an answer that it calls, still raises NotImplementedError."
-    elif outcome is not None:
-        yield PROBLEM, f"{name} fails its example" + (f": {outcome}" if outcome else ".")
-
-
-def _cells(work: Work, report: Report) -> Iterator[Finding]:
-    def cell(number: int) -> str:
-        start = work.document.cells[number - 1].source.strip().partition("\n")[0][:40]
-        return f"Cell {number} ({start})"
-
-    for number, error, is_input in report.errors:
-        if is_input:
-            yield NOTE, f"{cell(number)} raised {error}. Grading goes on to the next statement."
+def _answers(work: Work, plan: Plan, timeout: float, folder: Path) -> Iterator[Finding]:
+    with plain_processes(work.attachments) as start:
+        found = follow(plan, Examples(work.lesson, work.document, timeout), start, timeout)
+    for name, result in found.results.items():
+        if result.status == "missing" and name not in plan.code:
+            yield PROBLEM, f"{name} has no answer yet."
         else:
-            yield PROBLEM, f"{cell(number)} raised {error}"
-    if report.stopped:
-        place = cell(report.cell) if report.cell else "Starting up"
-        yield PROBLEM, f"{place} {report.stopped}, so the rest was not checked."
-    elif all(is_input for *_, is_input in report.errors):
-        yield GOOD, "It runs from the top."
+            yield GOOD if result.passed else PROBLEM, result.message
+    yield from dict.fromkeys(map(_cell, found.troubled))
+
+    errors = [str(run.error) for run in found.troubled]
+    errors += [result.message for result in found.results.values()]
+    named = re.findall(r"No (?:module named|such file or directory:) '([^']+)'", "\n".join(errors))
+    for name in dict.fromkeys(named):
+        for own in (Path(f"{name}.py"), Path(name)):
+            if not own.is_absolute() and (folder / own).exists():
+                advice = "Zip the whole folder, check the zip with this command, and hand that in."
+                yield PROBLEM, f"Your code needs {own}, which grading would not have. {advice}"
+
+
+def _cell(run: CellRun) -> Finding:
+    first_line = run.cell.source.strip().partition("\n")[0][:40]
+    cell = f"Cell {run.cell.number} ({first_line})"
+    if run.stopped:
+        return PROBLEM, f"{cell} was cut short: {run.stopped}."
+    if run.error and "NoKeyboard" in run.error.types:
+        return NOTE, f"{cell} raised {run.error}. Grading goes on to the next statement."
+    return PROBLEM, f"{cell} raised {run.error}"
 
 
 def _tell(text: str) -> None:

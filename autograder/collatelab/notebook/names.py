@@ -32,6 +32,11 @@ class Names:
     def binds(self) -> frozenset[str]:
         return frozenset().union(*(statement.binds for statement in self.statements))
 
+    @property
+    def needs(self) -> frozenset[str]:
+        """What the cell uses and does not define."""
+        return frozenset().union(*(statement.uses for statement in self.statements)) - self.binds
+
     def needs_for(self, wanted: set[str], modules: set[str]) -> set[str] | None:
         """What must exist for the cell to get as far as providing `wanted`. None if it does not."""
         needs: set[str] = set()

@@ -35,7 +35,7 @@ def serve(receive: Callable[[], bytes], send: Callable[[bytes, bool], None]) -> 
     sys.path.insert(0, os.getcwd())
     torch.set_num_threads(1)
     seed_everything(0)
-    session = _Session()
+    commands = _Commands()
     while True:
         try:
             ticket, command, arguments = pickle.loads(receive())
@@ -45,10 +45,10 @@ def serve(receive: Callable[[], bytes], send: Callable[[bytes, bool], None]) -> 
         def reply(kind: str, value: Plain, ticket: int = ticket) -> None:
             send(wire.encode([ticket, kind, value]), kind in ("at", "observed"))
 
-        getattr(session, command)(reply, *arguments)
+        getattr(commands, command)(reply, *arguments)
 
 
-class _Session:
+class _Commands:
     def __init__(self) -> None:
         self.namespace = _shell().namespace
         self.inspected: dict[str, dict[str, Any]] = {}

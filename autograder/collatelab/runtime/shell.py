@@ -2,17 +2,15 @@
 
 import ast
 import builtins
-import contextlib
+import os
 import tempfile
 from collections.abc import Callable, Collection
-from types import SimpleNamespace
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-import collatelab
 from collatelab.core.values.plain import Raised
 from collatelab.runtime.errors import raised
 from collatelab.runtime.state import refuse_input
@@ -22,19 +20,11 @@ _NOT_THEIR_FAULT = (ImportError, OSError, EOFError, UsageError)
 
 _IGNORED_LINE_MAGICS = ["pip", "conda", "mamba", "micromamba", "uv", "matplotlib", "debug", "pdb"]
 _IGNORED_CELL_MAGICS = ["needs", "example", "bash", "sh", "script", "debug"]
-_IGNORED_HELPERS = ["audit", "check", "expect", "hint", "predict", "show", "solution"]
-
-
-class _Verdict(SimpleNamespace):
-    """What the learner's helpers return here, where they have no key and no screen."""
-
-    passed = ok = True
-    score = 0.0
-    findings = ()
 
 
 class Shell:
     def __init__(self) -> None:
+        os.environ["COLLATELAB_UNATTENDED"] = "1"  # the package then gives out silent helpers
         config = Config()
         config.HistoryManager.enabled = False
         with tempfile.TemporaryDirectory() as folder:
@@ -45,8 +35,6 @@ class Shell:
         for kind, names in (("line", _IGNORED_LINE_MAGICS), ("cell", _IGNORED_CELL_MAGICS)):
             for name in names:
                 self._ipython.register_magic_function(_ignore, kind, name)
-        vars(collatelab).update(dict.fromkeys(_IGNORED_HELPERS, lambda *_, **__: _Verdict()))
-        vars(collatelab)["fails"] = lambda *_, **__: contextlib.suppress(Exception)
         vars(builtins).update(input=refuse_input, breakpoint=_ignore)
 
     def run(

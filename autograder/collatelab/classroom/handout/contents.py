@@ -11,6 +11,7 @@ from collatelab.classroom.handout.bundle import Files, files_under
 from collatelab.classroom.handout.notebook import student_notebook
 from collatelab.core import paths
 from collatelab.course.assignment import Assignment
+from collatelab.judge.defaults import DEFAULT_TIMEOUT
 from collatelab.learn import data
 from collatelab.learn.guide import guide
 
@@ -39,6 +40,8 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
         "notebook": notebook,
         "hints": {n: lesson.exercise(n).hints[:hints] if hints else [] for n in lesson.points},
         "predictions": predictions,
+        "timeout": DEFAULT_TIMEOUT,
+        "question_points": _question_points(solved),
     }
 
     helpers = {f"collatelab/{name}": (paths.PACKAGE / name).read_bytes() for name in _ENTRANCES}
@@ -59,6 +62,11 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
     for folder in folders:
         files |= files_under(paths.DATASETS / folder, f"{_DATASETS}/{folder}")
     return files
+
+
+def _question_points(solved: Notebook) -> float:
+    marks = (cell["metadata"].get("nbgrader", {}) for cell in solved["cells"])
+    return sum(mark["points"] for mark in marks if mark.get("solution") and mark.get("grade"))
 
 
 def _data_folders(text: str) -> list[str]:

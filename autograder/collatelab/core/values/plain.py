@@ -54,6 +54,10 @@ class Raised:
     def is_starter(self) -> bool:
         return self.types[0] == "NotImplementedError" and not self.message
 
+    @property
+    def traceback(self) -> str:
+        return f"{self.frames}\n{self}".strip()
+
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}" if self.message else self.types[0]
 

@@ -1,21 +1,32 @@
-"""The grader's side of the boundary: send a command, and believe only a well-formed reply."""
+"""Our side of the boundary: send a command, and believe only a well-formed reply."""
 
 import pickle
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from collatelab.core.values import wire
 from collatelab.core.values.plain import MAX_BYTES, Plain, Raised
 from collatelab.core.values.text import clip
-from collatelab.judge.verdict import Stopped
 from collatelab.runtime.observe import Observation, Request
-from collatelab.sandbox.launcher import Child
-from collatelab.sandbox.limits import Fault
+from collatelab.runtime.stopped import Stopped
 
 # All the results of one exercise together.
 MAX_RESULTS_BYTES = 4 * MAX_BYTES
+
+
+class Process(Protocol):
+    """A process in `child.serve`. `send` and `receive` raise Stopped if it hangs or dies."""
+
+    def send(self, message: bytes) -> None: ...
+
+    def receive(self) -> bytes: ...
+
+    def allow(self, cpu_seconds: float) -> None:
+        """Start a new budget of time."""
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,10 @@ class Inspection:
 
 
 class Kernel:
-    """Every method raises `Stopped` if the child hangs, dies or talks nonsense."""
+    """Every method raises `Stopped` if the process hangs, dies or talks nonsense."""
 
-    def __init__(self, child: Child) -> None:
-        self.child = child
+    def __init__(self, process: Process) -> None:
+        self.process = process
         self._ticket = 0
         self._position: int | None = None
         self._received = 0
@@ -60,21 +71,18 @@ class Kernel:
 
     def _send(self, command: str, *arguments: object) -> None:
         self._ticket, self._position, self._received = secrets.randbits(48), None, 0
-        try:
-            self.child.send(pickle.dumps((self._ticket, command, arguments)))
-        except Fault as fault:
-            raise Stopped(fault.status, str(fault), None) from None
+        self.process.send(pickle.dumps((self._ticket, command, arguments)))
 
     def _receive(self, wanted: str, positions: int = 0) -> Plain:
         while True:
             try:
-                message = self.child.receive()
-            except Fault as fault:
-                raise Stopped(fault.status, str(fault), self._position) from None
+                message = self.process.receive()
+            except Stopped as stopped:
+                raise Stopped(stopped.status, str(stopped), self._position) from None
             self._received += len(message)
             if self._received > MAX_RESULTS_BYTES:
                 reason = f"its results came to more than {MAX_RESULTS_BYTES // 2**20} MB"
-                raise Stopped("crashed", reason, None)
+                raise Stopped("crashed", reason)
             try:
                 reply = wire.decode(message)
             except wire.WireError:

@@ -1,17 +1,19 @@
 """A student's notebook as a running process, which is rebuilt whenever it dies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from collatelab.core.values.plain import Raised
-from collatelab.grading.kernel import Kernel
-from collatelab.judge.verdict import Stopped
 from collatelab.notebook.plan import Run
-from collatelab.sandbox.launcher import Launcher
-from collatelab.sandbox.limits import LaunchError
+from collatelab.runtime.kernel import Kernel, Process
+from collatelab.runtime.stopped import Stopped
 
 # After this many stops in cells, only the cells that an answer depends on are run.
 _PATIENCE = 3
+
+
+class SetupFailed(Exception):
+    """The lesson's own set-up cells do not run here, which is never the student's doing."""
 
 
 @dataclass
@@ -23,9 +25,11 @@ class CellRun:
     stop: int | None = None
 
 
-class Session:
-    def __init__(self, launcher: Launcher, files: Mapping[str, bytes], timeout: float) -> None:
-        self._launcher, self._files, self._timeout = launcher, files, timeout
+class CellRunner:
+    """`start` gives a fresh process, and `timeout` is the CPU seconds for each cell."""
+
+    def __init__(self, start: Callable[[], Process], timeout: float) -> None:
+        self._start, self.timeout = start, timeout
         self._kernel: Kernel | None = None
         self._done = 0
         self._stops = 0
@@ -38,7 +42,7 @@ class Session:
         """A process in which every cell so far has run, less the statements that stopped one."""
         while self._kernel is None or self._done < len(self.runs):
             if self._kernel is None:
-                self._kernel, self._done = Kernel(self._launcher.launch(self._files)), 0
+                self._kernel, self._done = Kernel(self._start()), 0
             else:
                 self._run_next(self._kernel, self.runs[self._done])
         return self._kernel
@@ -46,7 +50,7 @@ class Session:
     def close(self) -> None:
         """End the process. The next call of `kernel` starts another."""
         if self._kernel is not None:
-            self._kernel.child.close()
+            self._kernel.process.close()
             self._kernel = None
 
     def _run_next(self, kernel: Kernel, run: CellRun) -> None:
@@ -55,7 +59,7 @@ class Session:
             return
         is_ours = run.cell.number == 0
         # A short --timeout is meant for students' code, not for the lesson's own imports.
-        kernel.child.allow(max(self._timeout, 60) if is_ours else self._timeout)
+        kernel.process.allow(max(self.timeout, 60) if is_ours else self.timeout)
         try:
             run.error = kernel.run(run.cell.source, run.skip, run.stop)
         except Stopped as stopped:
@@ -70,4 +74,4 @@ class Session:
             else:
                 run.skip.add(stopped.position)
         if is_ours and (run.error or run.stopped):
-            raise LaunchError(f"the lesson's own set-up failed: {run.error or run.stopped}")
+            raise SetupFailed(f"the lesson's own set-up failed: {run.error or run.stopped}")
