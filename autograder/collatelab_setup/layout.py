@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 VENV = ROOT / ".venv"
-# For what must outlive a rebuilt .venv: the lock, and the note that a set-up is under way.
+# What must outlive .venv: the lock, the mark of a set-up under way, and environments set aside.
 SCRATCH = ROOT / ".setup"
 WINDOWS = sys.platform == "win32"
 

@@ -1,6 +1,7 @@
 """One set-up at a time. The system holds the lock, so a killed run cannot leave it stuck."""
 
 import errno
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -10,8 +11,7 @@ from collatelab_setup.layout import SCRATCH, say
 
 
 @contextmanager
-def setup_lock() -> Iterator[int]:
-    """Yield the locked descriptor. An installer that inherits it holds the lock if we die."""
+def setup_lock() -> Iterator[None]:
     SCRATCH.mkdir(exist_ok=True)
     (SCRATCH / ".gitignore").write_text("*\n", encoding="utf-8")
     with open(SCRATCH / "lock", "ab") as file:
@@ -19,7 +19,8 @@ def setup_lock() -> Iterator[int]:
             say("Waiting for another run of run.py to finish setting up")
             while not _take(file.fileno()):
                 time.sleep(0.2)
-        yield file.fileno()
+        os.set_inheritable(file.fileno(), True)  # for the installers
+        yield
 
 
 def _take(descriptor: int) -> bool:

@@ -1,6 +1,8 @@
 """run.py, in a copy of the project whose installers and Python are stand-ins that keep a log."""
 
 import ast
+import hashlib
+import json
 import os
 import shutil
 import signal
@@ -56,7 +58,6 @@ class Project:
             shutil.copy(layout.ROOT / name, self.root)
         self.script(folder / "python", PYTHON)
         (self.tools / "venv.py").write_text(VENV_MODULE, encoding="utf-8")
-        (self.tools / "ensurepip.py").touch()
         self.log = folder / "log"
 
     @property
@@ -152,8 +153,7 @@ def test_a_failing_conda_falls_back_to_pip_with_a_warning_first(project):
 
 
 def test_a_python_without_ensurepip_is_told_what_to_install(project):
-    (project.tools / "ensurepip.py").write_text("raise ImportError", encoding="utf-8")
-    _, message = project.run("start", status=1)
+    _, message = project.run("start", status=1, FAIL="pip")  # both pip and ensurepip
     assert "python3-venv" in message
     assert "Traceback" not in message
 
@@ -166,26 +166,52 @@ def test_an_interrupted_setup_recovers(project, step, stop):
     os.killpg(process.pid, getattr(signal, stop))
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode != 0
+    assert project.venv.exists() == (stop == "SIGKILL")
     project.run("start")
-    assert bool(project.calls("env create")) == (step == "env create")
+    assert project.calls("env create")
     assert project.calls("pip install")
     assert not (project.venv / "unfinished").exists()
 
 
-def test_a_package_that_pip_left_half_installed_is_forgotten(project):
-    project.run("start", status=1, FAIL="pip install")
-    packages = project.venv / "lib/python3.12/site-packages"
-    for name in ("half-1.dist-info", "whole-1.dist-info"):
-        (packages / name).mkdir(parents=True)
-    (packages / "whole-1.dist-info/INSTALLER").touch()
+@pytest.mark.parametrize("step", ["pip install", "import torch"])
+def test_a_failed_first_setup_leaves_nothing_to_repair(project, step):
+    project.run("start", status=1, FAIL=step)
+    assert not project.venv.exists()
+    assert "kept in" not in project.run("start")[1]
+
+
+def test_an_update_that_stopped_is_run_again_and_deletes_nothing(project):
     project.run("start")
-    assert [path.name for path in packages.iterdir()] == ["whole-1.dist-info"]
+    (project.venv / "mine").touch()
+    assert f"delete {project.venv}" in project.run("test", status=1, FAIL="pip install")[1]
+    project.run("start")
+    assert project.calls("pip install")
+    assert (project.venv / "mine").exists()
 
 
-def test_a_damaged_environment_is_rebuilt(project):
-    project.run("start", status=1, FAIL="pip install")
-    (project.venv / "bin/damaged").touch()
-    assert "is damaged" in project.run("start")[1]
+def test_an_environment_of_the_first_release_is_updated_in_place(project):
+    project.add_conda()
+    project.script(project.venv / "bin/python", PYTHON)
+    (project.venv / "conda-meta").mkdir()
+    digest = hashlib.sha256((project.root / "environment.yml").read_bytes()).hexdigest()
+    stamp = {"format": 1, "location": str(project.venv), "made_here": True, "dev": True}
+    stamp |= {"environment_yml": digest, "project": "0" * 64, "pip_started": None}
+    (project.venv / "collatelab-setup.json").write_text(json.dumps(stamp), encoding="utf-8")
+    project.run("start")
+    assert project.calls("pip install --editable .[dev]")
+    assert not project.calls("micromamba")
+    assert project.run("test")[1].count("up to date") == 0
+
+
+def test_what_the_user_makes_after_a_killed_setup_is_not_deleted(project):
+    project.add_conda()
+    process = project.held_at("env create")
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    (project.venv / "notes.txt").touch()
+    _, progress = project.run("start")
+    (kept,) = project.root.rglob("notes.txt")
+    assert str(kept.parent) in progress
 
 
 @pytest.mark.parametrize("first_is_killed", [False, True])
