@@ -218,7 +218,7 @@ def test_leaves_no_process_behind(launcher):
         """
         run(child, daemon)
         started = living() - before
-        assert len(started) == 5  # the keeper, the worker and three daemons
+        assert len(started) == 5  # the keeper, the child and three daemons
     assert sum(process.is_running() for process in started) <= 1  # the keeper may be exiting
 
 

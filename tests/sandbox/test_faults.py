@@ -62,6 +62,7 @@ def test_cpu_time_is_limited(child, code):
     [
         case("exit", "os._exit(3)", "it ended Python with exit status 3"),
         case("quiet exit", "sys.exit(0)", "it ended Python with exit status 0"),
+        case("bare exit", "sys.exit()", "it ended Python with exit status 0"),
         case(
             "exit with a process left",
             f"if os.fork(): os._exit(4)\ntime.sleep(20); os.write({CHANNEL}.fileno(), bytes(20))",
@@ -125,6 +126,14 @@ def test_files_without_a_name_count_too(launcher, child):
         pytest.skip("only the sandbox promises this")
     with pytest.raises(Fault, match="4 MB of files"):
         run(child, "f = tempfile.TemporaryFile(); f.write(bytes(6 * 2**20)); f.flush()")
+
+
+@posix_only
+def test_a_folder_that_cannot_be_measured_is_not_called_too_many_files(launcher, child):
+    if launcher.isolation == "namespaces":
+        pytest.skip("there, the scratch folder is measured without reading it")
+    with pytest.raises(Fault, match="locked, or nested too deep"):
+        run(child, "for _ in range(25): os.mkdir('d' * 200); os.chdir('d' * 200)")
 
 
 def test_shared_memory_counts_as_memory(launcher, child):

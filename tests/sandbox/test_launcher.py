@@ -12,9 +12,9 @@ import pytest
 from collatelab.core import paths
 from collatelab.core.errors import UserError
 from collatelab.sandbox import scratch
-from collatelab.sandbox.family import is_alive
 from collatelab.sandbox.launcher import FORCE_VARIABLE, Launcher
 from collatelab.sandbox.limits import LaunchError, Limits
+from collatelab.sandbox.process_tree import is_alive
 from support.sandboxes import ENTRIES, EVERY_KIND, ISOLATED, eventually, living, run, start
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs the warm process")
@@ -191,6 +191,22 @@ def test_isolation_that_is_not_there_is_not_claimed(monkeypatch, forced):
         Launcher()
 
 
+@pytest.mark.parametrize("forced", ["namespace", "landlock:one"])
+def test_a_misspelt_kind_of_isolation_is_named(monkeypatch, forced):
+    monkeypatch.setenv(FORCE_VARIABLE, forced)
+    with pytest.raises(LaunchError, match=f"{FORCE_VARIABLE} is '{forced}'"):
+        Launcher()
+
+
+@pytest.mark.parametrize("mode", ["landlock", "portable"])
+def test_a_python_that_cannot_be_started_is_the_graders_fault(mode, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    with pytest.raises(LaunchError, match="could not start"):
+        start(mode)
+    assert not list(tmp_path.iterdir())
+
+
 @linux_only
 @pytest.mark.parametrize("call", ["unshare", "mount"])
 def test_landlock_takes_over_where_namespaces_are_refused(tmp_path, call):
@@ -227,9 +243,9 @@ def test_the_death_of_the_warm_process_is_the_graders_fault(mode):
     with start(mode) as launcher:
         launcher.launch().close()
         (warm,) = set(psutil.Process().children()) - before
-        family = [warm, *warm.children(recursive=True)]
+        processes = [warm, *warm.children(recursive=True)]
         warm.kill()
-        assert eventually(lambda: not any(map(is_alive, family)))
+        assert eventually(lambda: not any(map(is_alive, processes)))
         with pytest.raises(LaunchError):
             launcher.launch()
 

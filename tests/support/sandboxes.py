@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from collatelab.core.errors import UserError
-from collatelab.sandbox.family import is_alive
 from collatelab.sandbox.launcher import FORCE_VARIABLE, Launcher
+from collatelab.sandbox.process_tree import is_alive
 
 ENTRIES = Path(__file__).parents[1] / "sandbox" / "entries"
 # With "landlock:1", the sandbox uses only what the first version of Landlock offered.

@@ -1,14 +1,12 @@
 """Isolation by file permissions alone, for root in a container that allows nothing better.
 
-Each worker becomes a user that has no account and owns nothing but its scratch folder.
+Each child becomes a user that has no account and owns nothing but its scratch folder.
 """
 
 import os
 import pwd
-import resource
 import stat
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from collatelab.sandbox import linux
@@ -21,12 +19,12 @@ _FIRST_ID, _IDS = 40_000, 20_000
 def exposed(secrets: Iterable[Path]) -> list[Path]:
     """The places that are not inside a folder which root alone may enter."""
 
-    def is_shut(folder: Path) -> bool:
+    def is_root_only(folder: Path) -> bool:
         info = folder.stat()
         return stat.S_ISDIR(info.st_mode) and info.st_uid == 0 and not info.st_mode & 0o011
 
     real = (path.resolve() for path in secrets)
-    return [p for p in real if not any(is_shut(f) for f in (p, *p.parents) if f.exists())]
+    return [p for p in real if not any(is_root_only(f) for f in (p, *p.parents) if f.exists())]
 
 
 class AccountJail(Jail):
@@ -48,9 +46,7 @@ class AccountJail(Jail):
         return folder
 
     def confine(self, folder: Path) -> list[int]:
-        most = 2 * (self.settings.limits.threads + self.settings.limits.processes)
-        with suppress(ValueError):  # the limit is lower still
-            resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+        self.limit_tasks()
         os.setgroups([])
         os.setresgid(self._id, self._id, self._id)
         os.setresuid(self._id, self._id, self._id)

@@ -1,4 +1,4 @@
-"""Under Landlock the keeper stands in for namespaces: private signals, /dev/shm and loopback."""
+"""Under Landlock, the keeper decides the child's calls on processes, /dev/shm and sockets."""
 
 import errno
 import os
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from collatelab.sandbox.loopback import Loopback
-from collatelab.sandbox.request import Request
+from collatelab.sandbox.paused_call import PausedCall
 
 # Which arguments of each call are paths.
 _PATHS = {
@@ -26,43 +26,43 @@ class Broker:
 
     def answer(self, listener: int) -> None:
         with suppress(OSError):  # the caller has died or been interrupted
-            request = Request(listener)
+            call = PausedCall(listener)
             try:
-                if request.name in _PATHS:
-                    self._on_file(request)
-                elif request.name in Loopback.CALLS:
-                    self._loopback.answer(request)
+                if call.name in _PATHS:
+                    self._on_file(call)
+                elif call.name in Loopback.CALLS:
+                    self._loopback.answer(call)
                 else:
-                    _on_process(request)
+                    _on_process(call)
             except OSError as error:
-                request.fail(error.errno or errno.EPERM)
+                call.fail(error.errno or errno.EPERM)
 
-    def _on_file(self, request: Request) -> None:
+    def _on_file(self, call: PausedCall) -> None:
         paths = []
-        for index in _PATHS[request.name]:
-            name = _SHARED_NAME.match(request.memory(index, 300))
+        for index in _PATHS[call.name]:
+            name = _SHARED_NAME.match(call.memory(index, 300))
             if name is None:
-                return request.proceed()  # Landlock decides
+                return call.proceed()  # Landlock decides
             paths.append(self._shared_memory / os.fsdecode(name[1]))
-        if request.name.startswith("open"):
-            flags = request.integer(_PATHS[request.name][0] + 1)
+        if call.name.startswith("open"):
+            flags = call.integer(_PATHS[call.name][0] + 1)
             fd = os.open(paths[0], os.O_RDWR | os.O_NOFOLLOW | flags & _OPEN_FLAGS, 0o600)
             try:
-                return request.give(fd, flags)
+                return call.give(fd, flags)
             finally:
                 os.close(fd)
-        if request.name.startswith("link"):
+        if call.name.startswith("link"):
             os.link(paths[0], paths[1])
         else:
             os.unlink(paths[0])
-        request.succeed()
+        call.succeed()
 
 
-def _on_process(request: Request) -> None:
+def _on_process(call: PausedCall) -> None:
     """The first argument is a process, or minus a group. It must be the caller's own."""
-    target = request.integer(0)
+    target = call.integer(0)
     group = -target if target < 0 else os.getpgid(target)
-    if group == os.getpgid(request.pid):
-        request.proceed()
+    if group == os.getpgid(call.pid):
+        call.proceed()
     else:
-        request.fail(errno.EPERM)
+        call.fail(errno.EPERM)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from collatelab.sandbox import scratch
+from collatelab.sandbox.launch_settings import LaunchSettings, environment, python_command
 from collatelab.sandbox.limits import LaunchError
-from collatelab.sandbox.procfs import Meter
-from collatelab.sandbox.settings import Settings, environment, python_command
+from collatelab.sandbox.procfs import UsageMeter
 from collatelab.sandbox.usage import Usage
 
 _START_WAIT = 600  # importing torch from a cold network drive
@@ -22,17 +22,17 @@ _END_WAIT = 30
 _CREDENTIALS = struct.Struct("iII")
 
 
-class Unavailable(Exception):
+class IsolationUnavailable(Exception):
     """This system does not allow the isolation that was asked for."""
 
 
 class WarmProcess:
     """Returns once a trial child has been contained; the imports go on in the background."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LaunchSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._loaded: bytes | None = None
+        self._import_status: bytes | None = None
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._control.settimeout(_START_WAIT)
         with theirs:
@@ -45,22 +45,25 @@ class WarmProcess:
                 env=environment(settings.folder, settings.view.import_path),
                 start_new_session=True,
             )
-        self._control.send(pickle.dumps(settings))
-        if (report := self._report()) != b"ok":
+        try:
+            self._control.send(pickle.dumps(settings))
+            if (report := self._read_status()) != b"ok":
+                raise IsolationUnavailable(report.decode(errors="replace"))
+        except BaseException:
             self.close()
-            raise Unavailable(report.decode(errors="replace"))
+            raise
 
     def start(self) -> "ForkedProcesses":
         with self._lock:
-            self._loaded = self._loaded or self._report()
-        if self._loaded != b"ok":
-            raise LaunchError(self._loaded.decode(errors="replace"))
+            self._import_status = self._import_status or self._read_status()
+        if self._import_status != b"ok":
+            raise LaunchError(self._import_status.decode(errors="replace"))
         return ForkedProcesses(self._control, self._settings)
 
     def close(self) -> None:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
-        if self._loaded != b"ok":  # it is busy importing, and has no children yet
+        if self._import_status != b"ok":  # it is busy importing, and has no children yet
             self._process.kill()
         try:
             self._process.wait(_END_WAIT)
@@ -69,7 +72,7 @@ class WarmProcess:
             self._process.wait()
         self._control.close()
 
-    def _report(self) -> bytes:
+    def _read_status(self) -> bytes:
         with suppress(OSError):
             if report := self._control.recv(65536):
                 return report
@@ -79,7 +82,7 @@ class WarmProcess:
 class ForkedProcesses:
     """One keeper and all below it. The keeper ends them when the lifeline closes."""
 
-    def __init__(self, control: socket.socket, settings: Settings) -> None:
+    def __init__(self, control: socket.socket, settings: LaunchSettings) -> None:
         self._lifeline, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lifeline.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self._lifeline.settimeout(_START_WAIT)
@@ -94,7 +97,7 @@ class ForkedProcesses:
                 theirs.close()
                 os.close(their_input)
                 os.close(their_output)
-            keeper, self._folder = self._greeting()
+            keeper, self._folder = self._wait_for_keeper()
         except BaseException:
             for end in (self._lifeline, self.incoming, self.outgoing):
                 end.close()
@@ -102,9 +105,9 @@ class ForkedProcesses:
         self._mounted = settings.isolation == "namespaces"
         root = Path(f"/proc/{keeper}/root") if self._mounted else self._folder
         shared = root / ("dev/shm" if self._mounted else "shm")
-        self._meter = Meter(keeper, root / "scratch", shared, settings.limits, self._mounted)
+        self._meter = UsageMeter(keeper, root / "scratch", shared, settings.limits, self._mounted)
 
-    def _greeting(self) -> tuple[int, Path]:
+    def _wait_for_keeper(self) -> tuple[int, Path]:
         # The kernel attaches the sender's PID, as it is numbered on our side of the namespace.
         text, extra, _, _ = self._lifeline.recvmsg(8192, socket.CMSG_SPACE(_CREDENTIALS.size))
         if not text.startswith(b"/"):

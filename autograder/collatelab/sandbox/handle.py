@@ -15,10 +15,11 @@ from collatelab.sandbox.usage import Usage
 WATCH_INTERVAL = 0.05
 _UNREAD_MESSAGES = 4
 _EXIT_WAIT = 10
+_START_SECONDS = 60  # sets the wall clock until the first `allow`
 
 
-class Processes(Protocol):
-    """A started worker and all that it starts, however they were made."""
+class ChildProcesses(Protocol):
+    """A child and all that it starts, however they were made."""
 
     incoming: IO[bytes]
     outgoing: IO[bytes]
@@ -26,7 +27,7 @@ class Processes(Protocol):
     def usage(self) -> Usage: ...
 
     def exit_code(self, timeout: float) -> int | None:
-        """The worker's, negative for a signal; None while it runs. May raise LaunchError."""
+        """The child's, negative for a signal; None while it runs. May raise LaunchError."""
 
     def kill(self) -> None: ...
 
@@ -37,17 +38,17 @@ class Processes(Protocol):
 class Child:
     """One submission's process. After a Fault it is dead, and each later call raises the same."""
 
-    def __init__(self, processes: Processes, limits: Limits) -> None:
+    def __init__(self, processes: ChildProcesses, limits: Limits) -> None:
         self._processes, self._limits = processes, limits
         self._inbox: SimpleQueue[bytes | Exception] = SimpleQueue()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
-        self._room = threading.Semaphore(_UNREAD_MESSAGES)
+        self._inbox_space = threading.Semaphore(_UNREAD_MESSAGES)
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._closed = False
         self._failure: Exception | None = None
         self._cpu_allowed = self._cpu_deadline = math.inf
-        self._wall_left = limits.wall_seconds(60)
+        self._wall_left = limits.wall_seconds(_START_SECONDS)
         self._wall_allowed = self._wall_left
         # Threads, because Windows cannot wait on a pipe with a timeout.
         for job in (self._read, self._write, self._watch):
@@ -77,7 +78,7 @@ class Child:
                 item = None
             self._wall_left -= min(time.monotonic() - started, 1)
             if isinstance(item, bytes):
-                self._room.release()
+                self._inbox_space.release()
                 return item
             self._failure = item
             if item is None and self._wall_left <= 0:
@@ -106,7 +107,7 @@ class Child:
                 self._stopped.set()
                 self._inbox.put(reason)
                 self._outbox.put(None)
-                self._room.release()
+                self._inbox_space.release()
                 self._processes.kill()
 
     def _check_limits(self) -> None:
@@ -115,7 +116,7 @@ class Child:
                 return
             try:
                 usage = self._processes.usage()
-            except Exception as error:  # never run on unwatched
+            except Exception as error:  # a child that cannot be measured must stop
                 return self._stop(LaunchError(f"could not measure the submission: {error!r}"))
             if fault := usage.fault(self._limits):
                 self._stop(fault)
@@ -136,7 +137,7 @@ class Child:
     def _read(self) -> None:
         with self._processes.incoming as stream:
             try:
-                while self._room.acquire() and not self._stopped.is_set():
+                while self._inbox_space.acquire() and not self._stopped.is_set():
                     message, more = read_message(stream, self._limits.message_bytes)
                     if not more:  # a limit broken during this reply must not be blamed on the next
                         self._check_limits()
@@ -145,9 +146,9 @@ class Child:
                 self._stop(fault)
             except (EOFError, OSError):
                 if not self._stopped.is_set():
-                    self._stop(self._cause_of_silence())
+                    self._stop(self._why_the_channel_closed())
 
-    def _cause_of_silence(self) -> Exception:
+    def _why_the_channel_closed(self) -> Exception:
         try:
             code = self._processes.exit_code(_EXIT_WAIT)
         except LaunchError as error:

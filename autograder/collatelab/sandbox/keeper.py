@@ -1,4 +1,4 @@
-"""One keeper stands over each worker. It runs no student code, and outlives all that does."""
+"""The keeper: the parent of one child. It runs no student code, and cleans up after the child."""
 
 import os
 import resource
@@ -11,55 +11,56 @@ from pathlib import Path
 from typing import NoReturn
 
 from collatelab.sandbox import linux
+from collatelab.sandbox.child_main import unregister_openmp
 from collatelab.sandbox.jail import Jail
 from collatelab.sandbox.limits import Limits
-from collatelab.sandbox.worker import unregister_openmp
 
 _OPEN_FILES = 1024
 
 
-def keep(
+def run_keeper(
     jail: Jail, lifeline: socket.socket, channel: list[int], work: Callable[[Path], object]
 ) -> NoReturn:
     """Run `work` in a contained process until it ends or the lifeline closes.
 
-    Down the lifeline go the child's folder, then the worker's exit code; or else an error.
+    The lifeline is a socket to the grader. It carries the child's folder and then its exit code,
+    or else an error.
     """
-    folder = worker = None
+    folder = child = None
     try:
         unregister_openmp()
         linux.adopt_orphans()
         folder = jail.build()
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        worker = os.fork()
-        if worker == 0:
+        child = os.fork()
+        if child == 0:
             lifeline.close()
             ours.close()
-            _become_worker(jail, folder, theirs, work)
+            _become_child(jail, folder, theirs, work)
         theirs.close()
         for fd in channel:
             os.close(fd)
         report, served, _, _ = socket.recv_fds(ours, 8192, 1)
         if report != b"ok":
-            raise OSError(report.decode() or "the worker stopped before it was contained")
+            raise OSError(report.decode() or "the child stopped before it was contained")
         lifeline.send(os.fsencode(folder))
-        if (code := _wait(jail, worker, lifeline, served)) is not None:
+        if (code := _wait(jail, child, lifeline, served)) is not None:
             lifeline.send(str(code).encode())
     except BaseException as error:
         with suppress(OSError):
             lifeline.send(f"{type(error).__name__}: {error}".encode())
     finally:
         try:
-            if worker:
-                jail.kill_all(worker)
+            if child:
+                jail.kill_all(child)
             if folder:
-                jail.demolish(folder)
+                jail.tear_down(folder)
             lifeline.close()
         finally:
             os._exit(0)
 
 
-def _become_worker(
+def _become_child(
     jail: Jail, folder: Path, keeper: socket.socket, work: Callable[[Path], object]
 ) -> NoReturn:
     try:
@@ -69,7 +70,7 @@ def _become_worker(
                 os.setsid()
                 linux.die_with_parent()
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-                _set_backstops(jail.settings.limits)
+                _set_hard_limits(jail.settings.limits)
                 served = jail.confine(folder)
             except Exception as error:
                 keeper.send(str(error).encode())
@@ -82,7 +83,7 @@ def _become_worker(
         os._exit(0)
 
 
-def _set_backstops(limits: Limits) -> None:
+def _set_hard_limits(limits: Limits) -> None:
     """Hard limits, well above those that the grader watches for and can name."""
     with open("/proc/self/statm", "rb") as file:
         preloaded = int(file.read().split()[5]) * resource.getpagesize()
@@ -97,13 +98,13 @@ def _set_backstops(limits: Limits) -> None:
         _, ceiling = resource.getrlimit(kind)
         value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
         resource.setrlimit(kind, (value, value))
-    # If the machine itself runs out of memory, the submission goes before the grader.
+    # If the machine itself runs out of memory, the kernel kills the submission first.
     with suppress(OSError), open("/proc/self/oom_score_adj", "wb") as score:
         score.write(b"1000")
 
 
-def _wait(jail: Jail, worker: int, lifeline: socket.socket, served: list[int]) -> int | None:
-    """The worker's exit code, or None if the lifeline closes first."""
+def _wait(jail: Jail, child: int, lifeline: socket.socket, served: list[int]) -> int | None:
+    """The child's exit code, or None if the lifeline closes first."""
     woken, waker = os.pipe2(os.O_NONBLOCK)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -112,7 +113,7 @@ def _wait(jail: Jail, worker: int, lifeline: socket.socket, served: list[int]) -
         events.register(fd, select.POLLIN)
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == worker:
+            if ended[0] == child:
                 return os.waitstatus_to_exitcode(ended[1])
         for fd, event in events.poll():
             if fd == lifeline.fileno():

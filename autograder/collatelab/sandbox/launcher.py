@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import sys
 import tempfile
 import threading
@@ -15,22 +16,23 @@ from typing import Protocol, Self
 from collatelab.core import paths
 from collatelab.core.errors import UserError
 from collatelab.sandbox import scratch
-from collatelab.sandbox.handle import Child, Processes
+from collatelab.sandbox.child_main import READY
+from collatelab.sandbox.file_view import plan_view
+from collatelab.sandbox.handle import Child, ChildProcesses
+from collatelab.sandbox.launch_settings import LaunchSettings
 from collatelab.sandbox.limits import Fault, LaunchError, Limits
-from collatelab.sandbox.settings import Settings
-from collatelab.sandbox.view import plan_view
-from collatelab.sandbox.worker import READY
 
 __all__ = ["Child", "Launcher"]
 
 # For tests: "namespaces", "landlock", "landlock:ABI", or "portable" to behave as on Windows.
-# "user" is weaker than those, so it is never tried unasked. The Gradescope autograder asks.
+# "user" is weaker than those, so it is used only when asked for, as on Gradescope.
 FORCE_VARIABLE = "COLLATELAB_ISOLATION"
 _KINDS = ("namespaces", "landlock")
+_FORCED_KIND = re.compile(r"|namespaces|landlock(:[0-9]+)?|user|portable")
 
 
-class _Source(Protocol):
-    def start(self) -> Processes: ...
+class _ChildFactory(Protocol):
+    def start(self) -> ChildProcesses: ...
 
     def close(self) -> None: ...
 
@@ -57,11 +59,13 @@ class Launcher:
             raise LaunchError(f"could not make a temporary folder: {error}") from error
         try:
             view = plan_view(readable, [*hidden, self._folder])
-            settings = Settings("none", entry, limits, view, self._folder)
-            started = _isolated(settings, hidden) if sandbox else _open(settings)
-            self.isolation, self._source = started
-        except BaseException:
+            settings = LaunchSettings("none", entry, limits, view, self._folder)
+            started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
+            self.isolation, self._factory = started
+        except BaseException as error:
             scratch.remove(self._folder)
+            if isinstance(error, OSError):
+                raise LaunchError(f"could not start the sandbox: {error}") from error
             raise
 
     def launch(self, files: Mapping[str, bytes] = {}) -> Child:
@@ -70,7 +74,7 @@ class Launcher:
             if PurePath(name).anchor or ".." in PurePath(name).parts or "\0" in name:
                 raise LaunchError(f"the file name {name!r} leads out of the scratch folder")
         try:
-            child = Child(self._source.start(), self._limits)
+            child = Child(self._factory.start(), self._limits)
         except OSError as error:
             raise LaunchError(f"could not start a process for the submission: {error}") from error
         try:
@@ -94,7 +98,7 @@ class Launcher:
             children = list(self._children)
         for child in children:
             child.close()
-        self._source.close()
+        self._factory.close()
         scratch.remove(self._folder)
 
     def __enter__(self) -> Self:
@@ -104,23 +108,30 @@ class Launcher:
         self.close()
 
 
-def _isolated(settings: Settings, hidden: Sequence[Path]) -> tuple[str, _Source]:
-    forced, _, abi = os.environ.get(FORCE_VARIABLE, "").partition(":")
+def _start_isolated(settings: LaunchSettings, hidden: Sequence[Path]) -> tuple[str, _ChildFactory]:
+    choice = os.environ.get(FORCE_VARIABLE, "")
+    if not _FORCED_KIND.fullmatch(choice):
+        # Not a UserError, which callers take to mean that this system allows no sandbox.
+        raise LaunchError(
+            f"{FORCE_VARIABLE} is {choice!r}. Unset it, or set it to namespaces, landlock, "
+            "landlock:VERSION, user or portable."
+        )
+    forced, _, abi = choice.partition(":")
     causes = []
     if sys.platform != "linux" or forced == "portable":
         causes.append("it needs Linux")
     else:
         from collatelab.sandbox.account import exposed
-        from collatelab.sandbox.forking import Unavailable, WarmProcess
+        from collatelab.sandbox.forking import IsolationUnavailable, WarmProcess
 
-        for kind in [forced] if forced in (*_KINDS, "user") else _KINDS:
+        for kind in [forced] if forced else _KINDS:
             if kind == "user" and (places := exposed([paths.KEY, paths.SOLUTIONS, *hidden])):
                 causes.append(f"user: {places[0]} is not in a folder that only root can enter")
                 continue
             attempt = replace(settings, isolation=kind, landlock_abi=int(abi) if abi else None)
             try:
                 return kind, WarmProcess(attempt)
-            except Unavailable as error:
+            except IsolationUnavailable as error:
                 causes.append(f"{kind}: {error}")
     raise UserError(
         f"The sandbox cannot run on this system ({'; '.join(causes)}). Without it, a submission "
@@ -129,11 +140,11 @@ def _isolated(settings: Settings, hidden: Sequence[Path]) -> tuple[str, _Source]
     )
 
 
-def _open(settings: Settings) -> tuple[str, _Source]:
+def _start_unisolated(settings: LaunchSettings) -> tuple[str, _ChildFactory]:
     if sys.platform == "linux" and os.environ.get(FORCE_VARIABLE) != "portable":
-        from collatelab.sandbox.forking import Unavailable, WarmProcess
+        from collatelab.sandbox.forking import IsolationUnavailable, WarmProcess
 
-        with suppress(Unavailable):
+        with suppress(IsolationUnavailable):
             return "none", WarmProcess(settings)
     from collatelab.sandbox.portable import FreshInterpreters
 

@@ -17,10 +17,10 @@ _PR_SET_DUMPABLE = 4
 _MADV_COLLAPSE, _HUGE_PAGE = 25, 2**21
 _CAPABILITY_VERSION_3 = 0x20080522
 
-Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
+_Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
 
 
-def call(name: str, *arguments: Argument) -> int:
+def call(name: str, *arguments: _Argument) -> int:
     """Make a system call by name, or raise OSError."""
     number = NUMBERS[name]
     if number is None or not SUPPORTED:

@@ -14,7 +14,7 @@ import struct
 from contextlib import suppress
 
 from collatelab.sandbox import linux, procfs
-from collatelab.sandbox.request import Request
+from collatelab.sandbox.paused_call import PausedCall
 
 _KINDS = {
     (socket.AF_UNIX, socket.SOCK_STREAM, 0),
@@ -38,36 +38,36 @@ class Loopback:
         self._host = socket.inet_ntoa((0x7F400000 + os.getpid()).to_bytes(4))
         self._prefix = b"\0collatelab-" + os.urandom(8).hex().encode()
 
-    def answer(self, request: Request) -> None:
+    def answer(self, call: PausedCall) -> None:
         self._forget_closed()
-        if request.name == "socket":
-            return self._create(request)
-        inode = os.stat(f"/proc/{request.pid}/fd/{request.integer(0)}").st_ino
+        if call.name == "socket":
+            return self._create(call)
+        inode = os.stat(f"/proc/{call.pid}/fd/{call.integer(0)}").st_ino
         if inode not in self._sockets:
             raise _error(errno.EISCONN)
         ours = self._sockets[inode]
-        if request.name == "listen":
+        if call.name == "listen":
             if ours.family == socket.AF_INET and ours.getsockname()[0] != self._host:
                 ours.bind((self._host, 0))  # or the kernel would listen on every interface
-            ours.listen(request.integer(1))
-        elif ours.family == socket.AF_NETLINK and request.name == "bind":
+            ours.listen(call.integer(1))
+        elif ours.family == socket.AF_NETLINK and call.name == "bind":
             ours.bind((0, 0))
-        elif request.name == "bind":
-            ours.bind(self._private_address(ours, request))
+        elif call.name == "bind":
+            ours.bind(self._private_address(ours, call))
         else:
-            self._connect(inode, self._private_address(ours, request))
-        request.succeed()
+            self._connect(inode, self._private_address(ours, call))
+        call.succeed()
 
-    def _create(self, request: Request) -> None:
-        family, kind, protocol = map(request.integer, range(3))
+    def _create(self, call: PausedCall) -> None:
+        family, kind, protocol = map(call.integer, range(3))
         if (family, kind & ~_FLAGS, protocol) not in _KINDS:
             raise _error(errno.EAFNOSUPPORT)
         ours = socket.socket(family, kind, protocol)
         self._sockets[os.fstat(ours.fileno()).st_ino] = ours
-        request.give(ours.fileno(), kind)
+        call.give(ours.fileno(), kind)
 
-    def _private_address(self, ours: socket.socket, request: Request) -> Address:
-        raw = request.memory(1, max(0, min(request.integer(2), 128)))
+    def _private_address(self, ours: socket.socket, call: PausedCall) -> Address:
+        raw = call.memory(1, max(0, min(call.integer(2), 128)))
         if ours.family == socket.AF_UNIX:
             name = raw[2:] if raw[2:3] == b"\0" else raw[2:].partition(b"\0")[0]
             if name.startswith(self._prefix):
@@ -75,7 +75,7 @@ class Loopback:
             return self._prefix + hashlib.sha256(name or os.urandom(8)).hexdigest().encode()
         if ours.family == socket.AF_INET and len(raw) >= 8 and (raw[4] == 127 or not any(raw[4:8])):
             return self._host, int.from_bytes(raw[2:4])
-        raise _error(errno.EADDRNOTAVAIL if request.name == "bind" else errno.ENETUNREACH)
+        raise _error(errno.EADDRNOTAVAIL if call.name == "bind" else errno.ENETUNREACH)
 
     def _connect(self, inode: int, address: Address) -> None:
         if not any(_listens_on(other, address) for other in self._sockets.values()):
@@ -85,7 +85,8 @@ class Loopback:
         else:
             host, port = socket.inet_aton(address[0]), address[1].to_bytes(2)
             raw = _FAMILY.pack(socket.AF_INET) + port + host + bytes(8)
-        # A listener that never accepts must not hold up the keeper: only the alarm interrupts.
+        # A listener that never accepts would block the keeper, so an alarm ends the wait.
+        # SIGCHLD is blocked, or else it would end the wait early.
         signal.signal(signal.SIGALRM, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         signal.alarm(_CONNECT_WAIT)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from collatelab.sandbox import linux
-from collatelab.sandbox.view import DEVICES, View
+from collatelab.sandbox.file_view import DEVICES, FileView
 
 SCRATCH, SHARED_MEMORY, PROC = Path("/scratch"), Path("/dev/shm"), Path("/proc")
 
@@ -27,7 +27,7 @@ _OWN_LINKS = (
 )
 
 
-def enter_view(view: View, root: Path) -> None:
+def enter_view(view: FileView, root: Path) -> None:
     """Needs a mount namespace of its own. Afterwards nothing leads back to the real root."""
     _mount(None, Path("/"), None, _RECURSIVE | _PRIVATE)
     mount_memory(root)

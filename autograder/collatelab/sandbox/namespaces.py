@@ -7,7 +7,6 @@ the kernel ends everything else there when the keeper goes.
 import fcntl
 import os
 import re
-import resource
 import signal
 import socket
 import struct
@@ -15,10 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from collatelab.sandbox import linux, mounts, scratch, seccomp
+from collatelab.sandbox.child_main import discard_standard_streams
 from collatelab.sandbox.jail import Jail
+from collatelab.sandbox.launch_settings import HOME_VARIABLES
 from collatelab.sandbox.limits import MB
-from collatelab.sandbox.settings import HOME_VARIABLES
-from collatelab.sandbox.worker import discard_standard_streams
 
 _MOUNT, _HOST_NAME, _IPC = 0x00020000, 0x04000000, 0x08000000
 _USER, _PID, _NETWORK = 0x10000000, 0x20000000, 0x40000000
@@ -29,17 +28,19 @@ _STUDENT_ID = 1000
 class NamespaceJail(Jail):
     def prepare(self) -> None:
         self._filter = seccomp.compile_rules(seccomp.COMMON_RULES)
-        _become(0, _PID | _HOST_NAME)
+        _enter_user_namespace(0, _PID | _HOST_NAME)
         socket.sethostname("localhost")
         if inner := os.fork():
-            # Only a child can enter the new PID namespace. This half stays outside, to tidy up.
+            # Only a forked process enters the new PID namespace. Its parent stays outside,
+            # where it can still see the launcher's folder and remove it.
             if os.waitpid(inner, 0)[1] == 0:  # after a failure, Landlock will need the folder
                 scratch.remove(self.settings.folder)
             os._exit(0)
         linux.die_with_parent()
         linux.call("unshare", _MOUNT)
         mounts.enter_view(self.settings.view, self.settings.folder)
-        discard_standard_streams()  # again, through the read-only mount
+        # The old descriptors lead to /dev/null on a writable mount, so open them again.
+        discard_standard_streams()
         # For the imports' own use. Each child has fresh ones mounted over these.
         mounts.mount_memory(mounts.SCRATCH, 64 * MB)
         mounts.mount_memory(mounts.SHARED_MEMORY, 64 * MB)
@@ -51,7 +52,8 @@ class NamespaceJail(Jail):
         keeper = None
         try:
             linux.call("unshare", _PID | _MOUNT)
-            # Before the fork: OpenMP may register the new process there under its PID, always 1.
+            # OpenMP may make a file in /dev/shm at the fork, named by PID. Every keeper is
+            # process 1, so each needs its own /dev/shm before it is forked.
             mounts.mount_memory(mounts.SHARED_MEMORY, 2 * limits.memory_bytes)
             keeper = os.fork()
             return keeper
@@ -66,7 +68,7 @@ class NamespaceJail(Jail):
         # With room past the limits, so that the grader can see which one was broken.
         mounts.mount_memory(mounts.SCRATCH, 2 * limits.scratch_bytes, 2 * limits.scratch_files)
         mounts.mount_proc(mounts.PROC)
-        _become(_STUDENT_ID, _MOUNT | _NETWORK | _IPC)
+        _enter_user_namespace(_STUDENT_ID, _MOUNT | _NETWORK | _IPC)
         # Under a grader that is root, the submission would be the owner of /proc/sys.
         mounts.make_read_only(mounts.PROC)
         with socket.socket() as any_socket:
@@ -75,28 +77,26 @@ class NamespaceJail(Jail):
 
     def confine(self, folder: Path) -> list[int]:
         if _counts_tasks_by_namespace():
-            most = 2 * (self.settings.limits.threads + self.settings.limits.processes)
-            with suppress(ValueError):  # the user's own limit is lower still
-                resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
-        # The keeper keeps its capabilities, which puts its memory and files out of our reach.
+            self.limit_tasks()
+        # The keeper keeps its capabilities, so the child cannot inspect its memory or files.
         linux.drop_privileges()
         seccomp.install(self._filter)
         return []
 
-    def kill_all(self, worker: int) -> None:
+    def kill_all(self, child: int) -> None:
         if os.getpid() == 1:  # where -1 means this namespace and nothing else
             with suppress(ProcessLookupError):
                 os.kill(-1, signal.SIGKILL)
-        super().kill_all(worker)
+        super().kill_all(child)
 
-    def demolish(self, folder: Path) -> None:
+    def tear_down(self, folder: Path) -> None:
         """The child's files are in memory, and go with its mount namespace."""
 
     def finish(self) -> None:
-        """The half that stayed outside removes the launcher's folder."""
+        """The process that stayed outside, in `prepare`, removes the launcher's folder."""
 
 
-def _become(new_id: int, namespaces: int) -> None:
+def _enter_user_namespace(new_id: int, namespaces: int) -> None:
     """Enter a new user namespace, with these others, as this user and group."""
     user, group = os.geteuid(), os.getegid()
     linux.call("unshare", _USER | namespaces)

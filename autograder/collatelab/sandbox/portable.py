@@ -1,4 +1,4 @@
-"""Any system, no isolation: a fresh interpreter for each child, started one turn ahead."""
+"""Any system, no isolation: a fresh interpreter for each child, started while the last one runs."""
 
 import os
 import subprocess
@@ -11,16 +11,16 @@ from typing import IO, cast
 import psutil
 
 from collatelab.sandbox import scratch
-from collatelab.sandbox.family import Family, kill_group
+from collatelab.sandbox.launch_settings import LaunchSettings, environment, python_command
 from collatelab.sandbox.limits import LaunchError
-from collatelab.sandbox.settings import Settings, environment, python_command
+from collatelab.sandbox.process_tree import ProcessTree, kill_group
 from collatelab.sandbox.usage import CpuClock, Usage
 
 _END_WAIT = 30
 
 
 class FreshInterpreters:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LaunchSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
         self._spare: FreshProcesses | None = FreshProcesses(settings)
@@ -43,9 +43,9 @@ class FreshInterpreters:
 
 
 class FreshProcesses:
-    """A small keeper, and below it the worker. The keeper's stderr carries the exit code."""
+    """A small keeper, and below it the child. The keeper's stderr carries the exit code."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LaunchSettings) -> None:
         self._limits = settings.limits
         self._scratch = Path(tempfile.mkdtemp(dir=settings.folder))
         arguments = [str(os.getpid()), settings.entry, str(self._scratch)]
@@ -61,12 +61,12 @@ class FreshProcesses:
         self.incoming = cast(IO[bytes], self._keeper.stdout)
         self.outgoing = cast(IO[bytes], self._keeper.stdin)
         self._report = cast(IO[bytes], self._keeper.stderr)
-        self._family, self._clock = Family(self._keeper.pid), CpuClock()
+        self._tree, self._clock = ProcessTree(self._keeper.pid), CpuClock()
 
     def usage(self) -> Usage:
         usage, waited_for = Usage(), 0.0
         own: dict[object, float] = {}
-        members = self._family.members()
+        members = self._tree.descendants()
         for process in members:
             with suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
@@ -78,8 +78,8 @@ class FreshProcesses:
             usage.memory_bytes = sum(map(_unshared_memory, members))
         usage.processes = len(members)
         usage.cpu_seconds = self._clock.read(own, waited_for)
-        size, count = scratch.measure(self._scratch, self._limits.scratch_files)
-        usage.scratch_bytes, usage.scratch_files = size, count
+        files = scratch.measure(self._scratch, self._limits.scratch_files)
+        usage.scratch_bytes, usage.scratch_files, usage.scratch_unreadable = files
         return usage
 
     def exit_code(self, timeout: float) -> int | None:
@@ -93,8 +93,8 @@ class FreshProcesses:
 
     def kill(self) -> None:
         with suppress(psutil.Error):
-            self._family.head.suspend()  # it may be just about to start the worker
-        self._family.kill()
+            self._tree.root.suspend()  # it may be just about to start the child
+        self._tree.kill()
         if self._keeper.returncode is None:  # so its PID is still its own
             kill_group(self._keeper.pid)
         self._keeper.kill()
@@ -102,7 +102,7 @@ class FreshProcesses:
     def release(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._keeper.wait(_END_WAIT)
-        self._family.wait(_END_WAIT)
+        self._tree.wait(_END_WAIT)
         self._report.close()
         scratch.remove(self._scratch)
 

@@ -1,4 +1,4 @@
-"""The two programs behind `portable`: a keeper that watches the grader, and its worker."""
+"""The two programs behind `portable`: a keeper that watches the grader, and its child."""
 
 import importlib
 import os
@@ -11,30 +11,30 @@ from pathlib import Path
 import psutil
 
 from collatelab.sandbox import scratch
-from collatelab.sandbox.family import Family, is_alive, kill_group
+from collatelab.sandbox.child_main import discard_standard_streams, run_child, unregister_openmp
 from collatelab.sandbox.framing import write_message
-from collatelab.sandbox.settings import python_command
-from collatelab.sandbox.worker import discard_standard_streams, unregister_openmp, work
+from collatelab.sandbox.launch_settings import python_command
+from collatelab.sandbox.process_tree import ProcessTree, is_alive, kill_group
 
 _LOOK_INTERVAL = 0.2
 
 
 def main() -> None:
     grader_pid, entry, folder = sys.argv[1:]
-    family, orphaned = Family(os.getpid()), True
+    tree, orphaned = ProcessTree(os.getpid()), True
     with suppress(psutil.NoSuchProcess):
         grader = psutil.Process(int(grader_pid))
-        command = [*python_command(__name__, "run_worker"), entry, folder]
-        worker = subprocess.Popen(command, stdin=0, stdout=1, stderr=subprocess.DEVNULL)
+        command = [*python_command(__name__, "child_main"), entry, folder]
+        child = subprocess.Popen(command, stdin=0, stdout=1, stderr=subprocess.DEVNULL)
         os.close(0)
         os.close(1)
-        while is_alive(grader) and worker.poll() is None:
-            family.members()
+        while is_alive(grader) and child.poll() is None:
+            tree.descendants()
             with suppress(subprocess.TimeoutExpired):
-                worker.wait(_LOOK_INTERVAL)
-        family.kill()
+                child.wait(_LOOK_INTERVAL)
+        tree.kill()
         with suppress(OSError):
-            os.write(2, f"\n{worker.wait()}".encode())
+            os.write(2, f"\n{child.wait()}".encode())
         orphaned = not is_alive(grader)
     if orphaned:
         scratch.remove(Path(folder))
@@ -43,7 +43,7 @@ def main() -> None:
     kill_group(os.getpid())
 
 
-def run_worker() -> None:
+def child_main() -> None:
     name, folder = sys.argv[1:]
     read_fd, write_fd = os.dup(0), os.dup(1)
     discard_standard_streams()
@@ -55,4 +55,4 @@ def run_worker() -> None:
         with os.fdopen(write_fd, "wb") as stream:
             write_message(stream, f"could not load {name}:\n{traceback.format_exc()}".encode())
         raise
-    work(entry, Path(folder), read_fd, write_fd)
+    run_child(entry, Path(folder), read_fd, write_fd)

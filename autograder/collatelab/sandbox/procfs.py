@@ -38,7 +38,7 @@ def sockets(pid: int) -> Iterator[int]:
             yield int(target[8:-1])
 
 
-class Meter:
+class UsageMeter:
     """Measures all below a keeper. `mounted` says that its folders are file systems of its own."""
 
     def __init__(self, keeper: int, files: Path, shared: Path, limits: Limits, mounted: bool):
@@ -67,22 +67,26 @@ class Meter:
             shared, _ = _file_system_use(self._shared)
         else:
             most = self._limits.scratch_files
-            usage.scratch_bytes, usage.scratch_files = scratch.measure(self._files, most)
-            shared, names = scratch.measure(self._shared, most)
+            files = scratch.measure(self._files, most)
+            usage.scratch_bytes, usage.scratch_files, usage.scratch_unreadable = files
+            shared, names, _ = scratch.measure(self._shared, most)  # it cannot hold a folder
             usage.scratch_files = max(usage.scratch_files, names)
             for pid in resident:
                 usage.scratch_bytes += _unlinked_bytes(pid, self._files)
                 shared += _unlinked_bytes(pid, self._shared)
 
-        # Resident sizes count a shared page once for each process, so they can only acquit.
+        # Resident sizes are cheap to read, but count a shared page once for each process.
+        # So the exact figure is needed only when their sum is over the limit.
         usage.memory_bytes = shared + sum(resident.values())
         if usage.memory_bytes > self._limits.memory_bytes:
-            private, mapped = map(sum, zip((0, 0), *(_shares(*item) for item in resident.items())))
+            private, mapped = map(
+                sum, zip((0, 0), *(_proportional_memory(*item) for item in resident.items()))
+            )
             usage.memory_bytes = private + max(shared, mapped)
         return usage
 
 
-def _shares(pid: int, resident: int) -> tuple[int, int]:
+def _proportional_memory(pid: int, resident: int) -> tuple[int, int]:
     """A process's fair share of ordinary and of shared memory, leaving out libraries."""
     try:
         # In a container, root may not look into another user's process except as that user.

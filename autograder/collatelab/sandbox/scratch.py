@@ -10,8 +10,11 @@ from pathlib import Path
 _LONG_PATH = 300
 
 
-def measure(folder: Path, most_files: int) -> tuple[int, int]:
-    """Bytes and entries under the folder. Counting stops once it is past `most_files`."""
+def measure(folder: Path, most_files: int) -> tuple[int, int, bool]:
+    """Bytes and entries under the folder, and whether a part of it could not be read.
+
+    Counting stops once it is past `most_files`.
+    """
     size = count = 0
     pending = [str(folder)]
     while pending:
@@ -20,7 +23,7 @@ def measure(folder: Path, most_files: int) -> tuple[int, int]:
                 for entry in entries:
                     count += 1
                     if count > most_files:
-                        return size, count
+                        return size, count, False
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
                     else:
@@ -30,8 +33,8 @@ def measure(folder: Path, most_files: int) -> tuple[int, int]:
             continue  # removed meanwhile
         except OSError:
             if os.name != "nt":  # Windows also refuses a folder that is being removed
-                return size, most_files + 1  # locked or too deep to count, so it could hold any
-    return size, count
+                return size, count, True
+    return size, count, False
 
 
 def remove(folder: Path) -> None:
@@ -46,7 +49,9 @@ def remove(folder: Path) -> None:
                         os.unlink(entry.path)
                         continue
                     os.chmod(path := entry.path, stat.S_IRWXU)
-                    if len(path) > len(str(folder)) + _LONG_PATH:  # move it up, within reach
+                    if (
+                        len(path) > len(str(folder)) + _LONG_PATH
+                    ):  # too long a path cannot be opened
                         path = os.path.join(folder, uuid.uuid4().hex)
                         os.rename(entry.path, path)
                     pending.append(path)

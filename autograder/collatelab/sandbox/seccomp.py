@@ -1,4 +1,4 @@
-"""Filter system calls: the rules that every kind of isolation shares, and their compiler."""
+"""Filter system calls: the rules that namespaces and Landlock share, and their compiler."""
 
 import ctypes
 import errno
@@ -25,7 +25,7 @@ _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 
 
 @dataclass(frozen=True)
-class Argument:
+class Condition:
     """Holds when the masked low 32 bits of an argument equal a value."""
 
     index: int
@@ -39,18 +39,18 @@ class Rule:
 
     calls: str
     action: int
-    conditions: Sequence[Argument] = ()
+    conditions: Sequence[Condition] = ()
 
 
-def has_flag(index: int, flag: int) -> Argument:
-    return Argument(index, flag, flag)
+def has_flag(index: int, flag: int) -> Condition:
+    return Condition(index, flag, flag)
 
 
 COMMON_RULES = (
-    # Other processes, and kernel facilities that no namespace divides.
+    # Other processes, and kernel facilities that all namespaces share.
     Rule("ptrace process_vm_readv process_vm_writev perf_event_open bpf userfaultfd", REFUSE),
     Rule("add_key keyctl request_key syslog fanotify_init inotify_init inotify_init1", REFUSE),
-    Rule("prlimit64", REFUSE, [Argument(0, 1)]),  # in a namespace, process 1 is the keeper
+    Rule("prlimit64", REFUSE, [Condition(0, 1)]),  # in a namespace, process 1 is the keeper
     # A user namespace would give back the right to mount.
     Rule("unshare setns", REFUSE),
     Rule("clone", REFUSE, [has_flag(0, _CLONE_NEWUSER)]),
@@ -65,15 +65,15 @@ COMMON_RULES = (
     Rule("utime utimes futimesat", PRETEND),
     # Path.touch() takes success to mean that the file exists. So the call fails when it asks for
     # the present time (no times given), and the file is then opened instead.
-    Rule("utimensat", REFUSE, [Argument(2, 0), Argument(3, 0), Argument(0, _AT_FDCWD)]),
+    Rule("utimensat", REFUSE, [Condition(2, 0), Condition(3, 0), Condition(0, _AT_FDCWD)]),
     Rule("utimensat", PRETEND),
     Rule("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", PRETEND),
-    Rule("ioctl", REFUSE, [Argument(1, _FS_IOC_SETFLAGS)]),
-    Rule("ioctl", REFUSE, [Argument(1, _FS_IOC_FSSETXATTR)]),
-    Rule("socket socketpair", ALLOW, [Argument(0, socket.AF_UNIX)]),
-    Rule("socket", ALLOW, [Argument(0, socket.AF_INET)]),
-    Rule("socket", ALLOW, [Argument(0, socket.AF_INET6)]),
-    Rule("socket", ALLOW, [Argument(0, socket.AF_NETLINK), Argument(2, socket.NETLINK_ROUTE)]),
+    Rule("ioctl", REFUSE, [Condition(1, _FS_IOC_SETFLAGS)]),
+    Rule("ioctl", REFUSE, [Condition(1, _FS_IOC_FSSETXATTR)]),
+    Rule("socket socketpair", ALLOW, [Condition(0, socket.AF_UNIX)]),
+    Rule("socket", ALLOW, [Condition(0, socket.AF_INET)]),
+    Rule("socket", ALLOW, [Condition(0, socket.AF_INET6)]),
+    Rule("socket", ALLOW, [Condition(0, socket.AF_NETLINK), Condition(2, socket.NETLINK_ROUTE)]),
     Rule("socket socketpair", PRETEND | errno.EAFNOSUPPORT),
 )
 

@@ -13,6 +13,7 @@ class Usage:
     threads: int = 0
     scratch_bytes: int = 0
     scratch_files: int = 0
+    scratch_unreadable: bool = False  # such a folder could hold any amount
 
     def fault(self, limits: Limits) -> Fault | None:
         """The first limit broken. CPU time has a budget of its own."""
@@ -24,6 +25,8 @@ class Usage:
             reason = f"it made more than {limits.scratch_files} files"
         elif self.scratch_bytes > limits.scratch_bytes:
             reason = f"it wrote more than {megabytes(limits.scratch_bytes)} of files"
+        elif self.scratch_unreadable:
+            reason = "it made a folder that is locked, or nested too deep to be read"
         elif self.memory_bytes > limits.memory_bytes:
             reason = f"it used more than {megabytes(limits.memory_bytes)} of memory"
         else:

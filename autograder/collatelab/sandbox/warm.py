@@ -18,12 +18,12 @@ from types import ModuleType
 
 from collatelab.sandbox import linux
 from collatelab.sandbox.account import AccountJail
+from collatelab.sandbox.child_main import discard_standard_streams, run_child, unregister_openmp
 from collatelab.sandbox.jail import Jail
-from collatelab.sandbox.keeper import keep
+from collatelab.sandbox.keeper import run_keeper
 from collatelab.sandbox.landlock import LandlockJail
+from collatelab.sandbox.launch_settings import LaunchSettings
 from collatelab.sandbox.namespaces import NamespaceJail
-from collatelab.sandbox.settings import Settings
-from collatelab.sandbox.worker import discard_standard_streams, unregister_openmp, work
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
     discard_standard_streams()
     for number in (signal.SIGINT, signal.SIGCHLD):  # whatever the grader's own parent chose
         signal.signal(number, signal.SIG_DFL)
-    settings: Settings = pickle.loads(control.recv(2**20))
+    settings: LaunchSettings = pickle.loads(control.recv(2**20))
     jail = _jail(settings)
     try:
         jail.prepare()
@@ -48,7 +48,7 @@ def main() -> None:
         os._exit(0)
 
 
-def _jail(settings: Settings) -> Jail:
+def _jail(settings: LaunchSettings) -> Jail:
     kinds = {
         "namespaces": NamespaceJail,
         "landlock": LandlockJail,
@@ -64,7 +64,7 @@ def _try_a_child(jail: Jail) -> None:
     keeper = jail.fork_keeper()
     if keeper == 0:
         ours.close()
-        keep(jail, theirs, [], _try_honest_work)
+        run_keeper(jail, theirs, [], _try_ordinary_calls)
     theirs.close()
     with ours:
         reports = list(iter(partial(ours.recv, 8192), b""))
@@ -74,7 +74,7 @@ def _try_a_child(jail: Jail) -> None:
         raise OSError(cause)
 
 
-def _try_honest_work(scratch: Path) -> None:
+def _try_ordinary_calls(scratch: Path) -> None:
     try:
         Path(__file__).read_bytes()
         (scratch / "trial").write_bytes(b"")
@@ -123,7 +123,9 @@ def _start_keeper(control: socket.socket, jail: Jail, entry: ModuleType, fds: li
                 control.close()
                 for fd in channel:
                     os.set_inheritable(fd, False)
-                keep(jail, lifeline, channel, lambda scratch: work(entry, scratch, *channel))
+                run_keeper(
+                    jail, lifeline, channel, lambda scratch: run_child(entry, scratch, *channel)
+                )
         except OSError as error:
             with suppress(OSError):
                 lifeline.send(str(error).encode())

@@ -22,16 +22,16 @@ _SYSTEM_FILES = (
 
 
 @dataclass(frozen=True)
-class View:
+class FileView:
     """Of the places above a file, the nearest decides whether it can be read."""
 
     shown: tuple[Path, ...]
-    hidden: tuple[Path, ...]  # only those inside a shown place: the others' names stay unsaid
+    hidden: tuple[Path, ...]  # only those inside a shown place, as a submission can read this
     links: tuple[tuple[Path, str], ...]  # symbolic links on the way to a shown place
     import_path: tuple[str, ...]
 
 
-def plan_view(readable: Sequence[Path], hidden: Sequence[Path]) -> View:
+def plan_view(readable: Sequence[Path], hidden: Sequence[Path]) -> FileView:
     wanted = [path.absolute() for path in (*_installation(), *readable) if os.path.exists(path)]
     shown = {path.resolve() for path in wanted}
     secret = {path.resolve() for path in (paths.KEY, paths.SOLUTIONS, *_other_keys(shown))}
@@ -44,7 +44,7 @@ def plan_view(readable: Sequence[Path], hidden: Sequence[Path]) -> View:
 
     importable = [entry for entry in sys.path if entry and shows(Path(entry).resolve())]
     links = {link for path in wanted for link in _links_towards(path)}
-    # Only a folder can be covered for good: a file may be replaced, or not exist yet. So hide the
+    # Only a folder stays hidden: a file may be replaced, or not exist yet. So hide the
     # folder around it instead, and show what else that folder holds today.
     for path in [path for path in secret if shows(path.parent) and not path.is_dir()]:
         folder = next(parent for parent in path.parents if parent.is_dir())
@@ -56,7 +56,7 @@ def plan_view(readable: Sequence[Path], hidden: Sequence[Path]) -> View:
         secret.add(folder)
     shown -= secret
 
-    return View(
+    return FileView(
         shown=tuple(sorted(path for path in shown if not shows(path.parent))),
         hidden=tuple(sorted(path for path in secret if shows(path.parent))),
         links=tuple(sorted(links)),

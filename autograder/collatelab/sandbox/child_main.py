@@ -1,4 +1,4 @@
-"""The process that runs a submission: settle into the scratch folder, then serve."""
+"""Inside the child: fill the scratch folder, then let the entry module serve the grader."""
 
 import os
 import pickle
@@ -11,12 +11,12 @@ from types import ModuleType
 from typing import NoReturn
 
 from collatelab.sandbox.framing import read_message, write_message
-from collatelab.sandbox.settings import HOME_VARIABLES
+from collatelab.sandbox.launch_settings import HOME_VARIABLES
 
 READY = b""
 
 
-def work(entry: ModuleType, scratch: Path, read_fd: int, write_fd: int) -> NoReturn:
+def run_child(entry: ModuleType, scratch: Path, read_fd: int, write_fd: int) -> NoReturn:
     """Take the files, say READY (or what went wrong), and hand over to `entry.serve`."""
     incoming, outgoing = os.fdopen(read_fd, "rb"), os.fdopen(write_fd, "wb")
     own_pid, sending = os.getpid(), threading.Lock()
@@ -35,7 +35,7 @@ def work(entry: ModuleType, scratch: Path, read_fd: int, write_fd: int) -> NoRet
     status = 1
     try:
         try:
-            _settle(scratch, pickle.loads(receive()))
+            _enter_scratch(scratch, pickle.loads(receive()))
         except OSError as error:
             send(f"could not fill the scratch folder: {error}".encode())
         else:
@@ -44,8 +44,9 @@ def work(entry: ModuleType, scratch: Path, read_fd: int, write_fd: int) -> NoRet
             status = 0
     except EOFError:
         status = 0
-    except SystemExit as request:
-        status = request.code & 0xFF if isinstance(request.code, int) else 1
+    except SystemExit as exiting:
+        code = 0 if exiting.code is None else exiting.code
+        status = code & 0xFF if isinstance(code, int) else 1
     finally:
         os._exit(status)
 
@@ -64,7 +65,7 @@ def unregister_openmp() -> None:
             os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}")
 
 
-def _settle(scratch: Path, files: dict[str, bytes]) -> None:
+def _enter_scratch(scratch: Path, files: dict[str, bytes]) -> None:
     os.chdir(scratch)
     os.environ.update(dict.fromkeys(HOME_VARIABLES, str(scratch)))
     tempfile.tempdir = str(scratch)

@@ -13,7 +13,7 @@ _CONTINUE, _ADD_AND_ANSWER = 1, 2
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
 
-class Request:
+class PausedCall:
     def __init__(self, listener: int) -> None:
         self._listener = listener
         notice = bytearray(_NOTICE.size)
@@ -33,7 +33,7 @@ class Request:
             os.close(fd)
 
     def proceed(self) -> None:
-        """Let the kernel run the call. Never decide this on `memory` alone."""
+        """Let the kernel run the call. Never allow it because of `memory`, which can change."""
         self._answer(0, _CONTINUE)
 
     def succeed(self) -> None:

@@ -23,25 +23,25 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-class Family:
-    def __init__(self, head: int) -> None:
-        self.head = psutil.Process(head)
+class ProcessTree:
+    def __init__(self, root: int) -> None:
+        self.root = psutil.Process(root)
         self._known: set[psutil.Process] = set()
 
-    def members(self) -> list[psutil.Process]:
-        """All that were ever seen below the head and still exist."""
+    def descendants(self) -> list[psutil.Process]:
+        """All that were ever seen below the root and still exist."""
         found: set[psutil.Process] = set()
-        for process in (self.head, *self._known):
+        for process in (self.root, *self._known):
             if process not in found and process.is_running():
                 with suppress(psutil.Error):
                     found.update([process, *process.children(recursive=True)])
-        self._known = found - {self.head}
+        self._known = found - {self.root}
         return list(self._known)
 
     def kill(self) -> None:
-        """Kill all but the head. Stopped first, none can start another behind our back."""
+        """Kill all but the root. They are suspended first, so that none can start another."""
         stopped: set[psutil.Process] = set()
-        while running := set(self.members()) - stopped:
+        while running := set(self.descendants()) - stopped:
             for process in running:
                 with suppress(psutil.Error):
                     process.suspend()

@@ -1,4 +1,4 @@
-"""All that the grader tells the processes which it starts. A submission can read every bit."""
+"""All that the grader tells the processes which it starts. A submission can read all of it."""
 
 import os
 import sys
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from collatelab.sandbox.file_view import FileView
 from collatelab.sandbox.limits import Limits
-from collatelab.sandbox.view import View
 
 HOME_VARIABLES = ("HOME", "TMPDIR", "USERPROFILE", "TEMP", "TMP")
 
@@ -30,11 +30,11 @@ _INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT", *(["PATH"] if os.name == "nt" els
 
 
 @dataclass(frozen=True)
-class Settings:
+class LaunchSettings:
     isolation: str
     entry: str
     limits: Limits
-    view: View
+    view: FileView
     folder: Path  # private to one launcher; scratch folders are made inside it
     landlock_abi: int | None = None  # pretend that the kernel is this old
 
