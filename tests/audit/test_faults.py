@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from collatelab.learn.auditing import audit
+from collatelab import audit
 from support import collates as right
 from support.collates import data_sets, lengths_of, pad, text
 

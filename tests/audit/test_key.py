@@ -5,6 +5,7 @@ import pytest
 from collatelab.authoring.answers import notebook_namespace
 from collatelab.course import catalog
 from support.key_collates import NOT_COLLATES, SAMPLES, USES, audit_answer, failures_of
+from support.slow import full_except
 
 
 def test_every_exercise_is_audited_or_is_no_collate():
@@ -12,7 +13,7 @@ def test_every_exercise_is_audited_or_is_no_collate():
     assert sorted(exercises) == sorted([*USES, *NOT_COLLATES])
 
 
-@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize("name", full_except("pad_batch", USES))
 def test_the_solution_passes(name):
     with notebook_namespace(catalog.lesson_of(name)) as namespace:
         report = audit_answer(name, namespace[name])
@@ -36,10 +37,7 @@ def test_the_reference_passes_on_less_data_and_on_more(name, count):
     assert report.ok, report
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[] if n == "audio_collate" else pytest.mark.full) for n in USES],
-)
+@pytest.mark.parametrize("name", full_except("audio_collate", USES))
 def test_other_conventions_pass(name):
     mistakes = catalog.lesson_of(name).exercise(name).mistakes
     alarms = {m.name: failures_of(name, m) for m in mistakes if m.is_convention}

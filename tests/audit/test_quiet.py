@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.data import TensorDataset, default_collate
 
-from collatelab.learn.auditing import audit
+from collatelab import audit
 from support.collates import data_sets, right_collates
 
 
@@ -86,7 +86,7 @@ def tokenizer():
     )
 
 
-@pytest.mark.xdist_group("transformers")
+@pytest.mark.full
 @pytest.mark.parametrize("side", ["right", "left"])
 @pytest.mark.parametrize(
     ("name", "options"),

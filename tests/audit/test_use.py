@@ -13,9 +13,9 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
+from collatelab import audit
 from collatelab.core import paths
 from collatelab.core.errors import UserError
-from collatelab.learn.auditing import audit
 from collatelab.learn.auditing.report import KINDS
 from support.collates import Masking, data_sets, mixup, text
 

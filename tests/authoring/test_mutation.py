@@ -8,6 +8,7 @@ from collatelab.authoring.survivors import mutation_census
 from collatelab.authoring.verify import verify_exercise
 from collatelab.course import catalog
 from collatelab.course.exercise import call
+from support.slow import full_except
 
 
 def test_each_kind_of_change_is_made():
@@ -58,7 +59,7 @@ def test_a_probe_that_carries_the_reference_is_found():
     assert any("carry reference" in p for p in verify_exercise(lesson, exercise, 0))
 
 
-@pytest.mark.parametrize("name", catalog.lessons())
+@pytest.mark.parametrize("name", full_except("04_padding", catalog.lessons()))
 def test_a_seeded_slice_of_the_deep_proof(name):
     lesson = catalog.find_lesson(name)
     problems = []

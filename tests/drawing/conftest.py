@@ -1,6 +1,7 @@
 import pytest
 
-from collatelab.learn.drawing import dispatch, show
+from collatelab import show
+from collatelab.learn.drawing import dispatch
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import tensor
 
+from collatelab import show
 from collatelab.core.errors import UserError
-from collatelab.learn.drawing import show
 
 PADDED = tensor([[7, 0, 2], [4, 0, 0], [9, 5, 0]])
 LENGTHS = tensor([3, 1, 2])

@@ -161,7 +161,7 @@ def test_drawing_changes_no_input_setting_or_random_state(views):
 def test_a_kernel_gets_rich_output_and_no_pyplot():
     code = (
         "import sys, torch\n"
-        "from collatelab.learn.drawing import show\n"
+        "from collatelab import show\n"
         "show(torch.ones(2, 2))\n"
         "assert 'matplotlib' not in sys.modules\n"
         "show(torch.ones(3, 20, 20))\n"

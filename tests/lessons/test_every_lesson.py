@@ -14,6 +14,7 @@ from collatelab.course import catalog
 from collatelab.notebook.names import essence
 from collatelab.notebook.outline import without_markers
 from support.notebooks import cell, run, solved, text_of, untouched
+from support.slow import full_except
 
 NAMES = sorted(path.stem for path in (paths.SOLUTIONS / "src").glob("*.py"))
 MODEL_WRITTEN = Path(__file__).parent / "model_written"
@@ -75,7 +76,7 @@ def test_the_solved_notebook_runs_and_gets_full_marks(name, tmp_path):
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 
-@every_lesson
+@pytest.mark.parametrize("name", full_except("04_padding", NAMES))
 def test_run_all_on_the_untouched_notebook_is_calm(name, tmp_path):
     notebook = run(untouched(name), tmp_path)
     for id in catalog.find_lesson(name).points:

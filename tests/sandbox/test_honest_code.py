@@ -30,7 +30,9 @@ def skip_without(method):
         pytest.skip(f"this system has no {method}")
 
 
-@pytest.mark.parametrize(("method", "workers"), [("fork", 2), ("spawn", 1)])
+@pytest.mark.parametrize(
+    ("method", "workers"), [("fork", 2), pytest.param("spawn", 1, marks=pytest.mark.full)]
+)
 def test_data_loader_workers(child, method, workers):
     skip_without(method)
     code = f"""

@@ -48,7 +48,8 @@ def test_start_and_grade_work_and_the_key_stays_hidden(tmp_path, source):
     def collatelab(*arguments):
         return succeed(tmp_path / "env/bin/collatelab", *arguments, cwd=tmp_path, env=environment)
 
-    where = succeed(python, "-c", "import collatelab; print(collatelab.__file__)", cwd=tmp_path)
+    locate = "import collatelab; print(collatelab.__file__)"
+    where = succeed(python, "-c", locate, cwd=tmp_path, env=environment)
     assert Path(where.strip()).is_relative_to(packages)
     collatelab("start", "--no-lab")
     copied = sorted(path.stem for path in (tmp_path / "workspace").glob("*.ipynb"))

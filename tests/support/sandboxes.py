@@ -16,7 +16,8 @@ from collatelab.sandbox.process_tree import is_alive
 ENTRIES = Path(__file__).parents[1] / "sandbox" / "entries"
 # With "landlock:1", the sandbox uses only what the first version of Landlock offered.
 ISOLATED = ["namespaces", "landlock", "landlock:1"]
-EVERY_KIND = ["namespaces", "landlock", "fork", "portable"]
+# "fork" is Linux with no sandbox. It is started, measured and stopped as "landlock" is.
+EVERY_KIND = ["namespaces", "landlock", pytest.param("fork", marks=pytest.mark.full), "portable"]
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or signals")
 
