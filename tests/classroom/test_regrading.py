@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -6,13 +7,12 @@ import time
 import pytest
 from nbformat.v4 import new_code_cell
 
-from collatelab.classroom import grade as grading
 from collatelab.classroom.folder import ClassFolder
 from collatelab.core.errors import UserError
 from collatelab.core.result import SubmissionResult
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
-from collatelab.grading.journal import Graded
+from collatelab.grading import batch
 from support.classes import (
     LESSON,
     as_bytes,
@@ -61,29 +61,58 @@ def test_only_new_work_is_graded_and_marks_by_hand_survive(graded):
     assert "earlier work" not in exported(graded)[1]
 
 
-def test_a_failed_regrade_leaves_no_score(graded, monkeypatch):
-    def cannot_start(*_, **__):
-        raise OSError("no more processes")
+def cannot_start(works, options):
+    raise OSError("no more processes")
 
-    def fails_each(items, options, finished):
-        for item in items:
-            finished(Graded(SubmissionResult(item.student, "", LESSON, "ungraded", 10, "a fault")))
 
+def fails_each(works, options):
+    for position, work in works.items():
+        yield position, SubmissionResult(work.student, "", LESSON, "ungraded", 10, "a fault"), None
+
+
+def test_a_failed_regrade_exports_no_score_and_deletes_nothing(graded, monkeypatch):
+    seed, feedback = ClassFolder.open(graded).settings.seed, page(graded, "s01").read_bytes()
     change(graded, seed=1)
-    monkeypatch.setattr(grading, "grade_all", cannot_start)
+    monkeypatch.setattr(batch, "grade_locally", cannot_start)
     with pytest.raises(OSError):
         run("grade", graded)
-    with gradebook(graded) as book:
-        assert book.find_grade("check-pad_batch", LESSON, LESSON, "s01").auto_score is None
+    assert [exported(graded)[0]["s01"][name] for name in ("status", "score")] == ["stale", ""]
 
-    monkeypatch.setattr(grading, "grade_all", fails_each)
+    monkeypatch.setattr(batch, "grade_locally", fails_each)
     for _ in range(2):
-        with pytest.raises(AssertionError, match="Graded just now: 4"):  # its exit status is 1
+        with pytest.raises(AssertionError, match="Graded just now: 3"):  # its exit status is 1
             run("grade", graded)
     assert [exported(graded)[0]["s01"][name] for name in ("status", "score")] == ["ungraded", ""]
+    assert page(graded, "s01").read_bytes() == feedback
+    with gradebook(graded) as book:
+        grade = book.find_grade("check-pad_batch", LESSON, LESSON, "s01")
+        assert (grade.auto_score, grade.needs_manual_grade) == (3, True)
+
+    change(graded, seed=seed)
+    assert scores(graded)["s01"] == "10"
 
 
-def test_a_test_added_after_collection_is_run_for_everyone(graded, monkeypatch):
+def test_a_forced_regrade_that_fails_leaves_the_score_standing(graded, monkeypatch):
+    monkeypatch.setattr(batch, "grade_locally", fails_each)
+    with pytest.raises(AssertionError, match="s01 keeps the earlier result, since a fault"):
+        run("grade", graded, "--force")
+    assert scores(graded)["s01"] == "10"
+
+
+def test_a_change_made_by_a_run_that_was_stopped_is_told_by_the_next(graded, monkeypatch):
+    def stopped_at_the_end(works, options, grade=batch.grade_locally):
+        yield from grade(works, options)
+        raise OSError("stopped")
+
+    hand_in(graded, "s03", {f"{LESSON}.ipynb": as_bytes(worth(5))})
+    monkeypatch.setattr(batch, "grade_locally", stopped_at_the_end)
+    with pytest.raises(OSError):
+        run("grade", graded)
+    assert run("grade", graded).endswith("  s03: 8 to 5 (text_collate 3 to 0).\n")
+    assert "that changed" not in run("grade", graded)
+
+
+def test_an_exercise_added_after_grading_is_graded_for_everyone(graded, monkeypatch):
     whole = catalog.find_lesson(LESSON)
     earlier = Assignment.of(
         whole.name,
@@ -93,14 +122,26 @@ def test_a_test_added_after_collection_is_run_for_everyone(graded, monkeypatch):
     )
     with monkeypatch.context() as patch:
         patch.setattr(ClassFolder, "lesson_for", lambda *_: earlier)
-        run("grade", graded)
+        assert "s01: 10 to 8 (masked_mean 2 to no score)." in run("grade", graded)
         assert scores(graded)["s01"] == "8"
+    assert "the assignment has gained masked_mean" in exported(graded)[0]["s01"]["notes"]
     assert scores(graded)["s01"] == ""
-    run("grade", graded)
+    assert "s01: 8 to 10 (masked_mean no score to 2)." in run("grade", graded)
     with gradebook(graded) as book:
         submission = book.find_submission(LESSON, "s01")
         assert (submission.score, submission.max_score) == (10, 10)
     assert is_intact(graded)
+
+
+def test_a_stored_result_may_lack_fields_and_hold_any_text(graded):
+    path = graded / "records" / LESSON / "results" / "s01.json"
+    stored = json.loads(path.read_bytes())
+    del stored["result"]["notes"]
+    for verdict in stored["result"]["exercises"]:
+        del verdict["groups"], verdict["evidence"]
+        verdict["code"] = "half of a pair: \ud83d"
+    path.write_text(json.dumps(stored))
+    assert scores(graded)["s01"] == "10"
 
 
 def test_a_second_command_is_turned_away(graded):

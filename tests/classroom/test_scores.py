@@ -38,15 +38,17 @@ def test_names_read_back_and_stay_text(graded):
     assert rows["s03"]["name"] == "Zoë Three"
 
 
-def test_a_changed_submission_loses_its_score_everywhere(graded):
+def test_a_changed_submission_is_not_exported_and_keeps_its_files_until_it_is_graded(graded):
     hand_in(graded, "s01", {f"{LESSON}.ipynb": "{"})
     rows, printed = exported(graded)
     assert (rows["s01"]["status"], rows["s01"]["score"], rows["s03"]["score"]) == ("stale", "", "8")
     assert "No score for s01 (stale)" in printed
-    assert not page(graded, "s01").exists()
+    assert "10 of 10 points" in page(graded, "s01").read_text(encoding="utf-8")
+    printed = run("grade", graded)
+    assert "No score for s01 (unreadable)" in printed and "s01: 10 to no score." in printed
+    assert "Not graded" in page(graded, "s01").read_text(encoding="utf-8")
     with gradebook(graded) as book:
         assert book.find_grade("check-pad_batch", LESSON, LESSON, "s01").auto_score is None
-    assert "No score for s01 (unreadable)" in run("grade", graded)
     assert scores(graded)["s01"] == ""
 
 
@@ -61,8 +63,7 @@ def test_a_withdrawn_submission_loses_its_score(graded):
 def test_a_new_seed_makes_every_score_stale(graded):
     change(graded, seed=1)
     assert set(scores(graded).values()) == {""}
-    with pytest.raises(UserError, match="no current feedback"):
-        run("return", graded, LESSON)
+    assert "Feedback pages: 1." in run("return", graded, LESSON)  # the PDF's, which no seed alters
 
 
 def test_lateness_is_worked_out_afresh(graded):
@@ -166,7 +167,7 @@ def test_damaged_stores(graded):
     record = graded / "records" / LESSON / "results" / "s01.json"
     record.write_bytes(b"{")
     assert exported(graded)[0]["s01"]["status"] == "ungraded"
-    record.write_bytes(b'{"format": 2}')
+    record.write_bytes(b'{"format": 99}')
     with pytest.raises(UserError, match="later Collate Lab"):
         exported(graded)
     record.unlink()

@@ -11,6 +11,9 @@ import time
 
 import pytest
 
+from collatelab.cli import app
+from collatelab.core.result import SubmissionResult
+from collatelab.grading import batch
 from support.grading import collatelab, results_in
 from support.notebooks import answered, save
 
@@ -78,6 +81,24 @@ def test_a_second_grader_is_refused_and_a_killed_one_is_continued(hand_in, undis
     assert reports_in(tmp_path) == undisturbed
 
 
+def test_a_page_is_kept_when_the_grader_fails_on_a_rerun(hand_in, tmp_path, monkeypatch):
+    def fails(works, options):
+        for position, work in works.items():
+            yield position, SubmissionResult(work.student, "", work.lesson.name, "ungraded"), None
+
+    command = ["grade", str(hand_in / "s0.ipynb"), "--out", str(tmp_path)]
+    app(command, standalone_mode=False)
+    before = reports_in(tmp_path)
+    monkeypatch.setattr(batch, "grade_locally", fails)
+    for _ in range(2):
+        assert app([*command, "--seed", "1"], standalone_mode=False) == 1
+    assert results_in(tmp_path)["s0"]["score"] is None
+    assert (tmp_path / "replaced/s0.html").read_bytes() == before["s0.html"]
+    app(command, standalone_mode=False)
+    assert reports_in(tmp_path) == before
+
+
+@pytest.mark.full
 def test_a_full_disk_loses_nothing(hand_in, undisturbed, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
         pytest.skip("cannot make a small file system")
@@ -100,6 +121,7 @@ def test_a_full_disk_loses_nothing(hand_in, undisturbed, tmp_path):
     assert reports_in(rescued) == undisturbed
 
 
+@pytest.mark.full
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(hand_in, undisturbed, tmp_path):
     distributed = pytest.importorskip("distributed")
     info, out = tmp_path / "scheduler.json", tmp_path / "out"

@@ -3,11 +3,12 @@
     settings, folder, source    class.toml, where things are, and each assignment's source notebook
     create                      a new class folder
     collect, receipts           a download, into submitted/
-    hand_ins, records, grade    what is there now, what was graded, and grading the difference
-    publish                     from those to the gradebook, autograded/ and feedback/
+    hand_ins, grade, regrades   what is there now, grading what has changed, and what that did
+    upgrade                     results that an earlier release stored
+    publish                     from results to the gradebook, autograded/ and feedback/
     export, overview            views of the `Sheet` that `publish` returns
     nbgrader_hooks              nbgrader's own commands, through the above
 
-A record says what it was graded from, so a score is current only while that still holds. The
+A result says what it was graded from, so a score is current only while that still holds. The
 gradebook holds the marks that people give. Everything else can be made again from those two.
 """

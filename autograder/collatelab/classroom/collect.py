@@ -32,46 +32,46 @@ class Collected:
 
 
 def collect(
-    folder: ClassFolder, assignment: AssignmentSettings, source: Path, worksheet: Path | None = None
+    folder: ClassFolder, settings: AssignmentSettings, source: Path, worksheet: Path | None = None
 ) -> Collected:
     submitted, real = folder.root / "submitted", source.resolve()
     if real.is_relative_to(submitted) or submitted.is_relative_to(real):
         raise UserError(f"{source} overlaps the class's submitted/, which needs no collecting.")
-    roster = folder.roster or roster_of_senders(source, assignment.name)
+    roster = folder.roster or roster_of_senders(source, settings.name)
     if not roster:
         raise UserError(
             f"The class has no roster to match {source} against. "
             f"Save your gradebook export as {folder.root / ROSTER}."
         )
     download = sort_download(
-        source, roster, zone=folder.settings.zone, worksheet=worksheet, assignment=assignment.name
+        source, roster, zone=folder.settings.zone, worksheet=worksheet, assignment=settings.name
     )
     if not download.attempts and not download.uncertain:
         examples = [f"{each.file}: {each.cause}" for each in download.unmatched[:5]]
         raise UserError("\n  ".join([f"Nothing in {source} matches the roster.", *examples]))
 
     with folder.held():
-        find_hand_ins(folder, assignment)  # so that bad settings stop it before anything moves
-        receipts = Receipts.load(folder, assignment)
-        collector = _Collector(folder, assignment, receipts, download.kind)
+        find_hand_ins(folder, settings)  # so that bad settings stop it before anything moves
+        receipts = Receipts.load(folder, settings)
+        collector = _Collector(folder, settings, receipts, download.kind)
         outcomes = {student: collector.take(student, a) for student, a in download.attempts.items()}
         unmatched = {each.file: each.cause for each in download.unmatched}
         origin = real.name if download.kind == "plain" else download.kind
         receipts.doubts[origin] = Doubts(unmatched, list(download.uncertain))
-        receipts.save(folder, assignment)
-        sheet = publish(folder, assignment, find_hand_ins(folder, assignment))
+        receipts.save(folder, settings)
+        sheet = publish(folder, settings, find_hand_ins(folder, settings))
     return Collected(download, outcomes, sheet)
 
 
 @dataclass
 class _Collector:
     folder: ClassFolder
-    assignment: AssignmentSettings
+    settings: AssignmentSettings
     receipts: Receipts
     kind: str
 
     def take(self, student: str, attempt: Attempt) -> str:
-        place = self.folder.place("submitted", self.assignment, student)
+        place = self.folder.place("submitted", self.settings, student)
         is_there = place.is_dir() and student not in self.receipts.unfinished
         before = self.receipts.by_student.get(student, Receipt())
         earlier = read_timestamp(place)
@@ -109,7 +109,7 @@ class _Collector:
         return kept
 
     def _put(self, student: str, place: Path, files: dict[str, bytes]) -> None:
-        draft = self.folder.records(self.assignment) / "incoming"
+        draft = self.folder.records(self.settings) / "incoming"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         for name, data in files.items():
@@ -117,9 +117,9 @@ class _Collector:
             (draft / name).write_bytes(data)
         # Saved first, so that new files are never graded under an old receipt.
         self.receipts.unfinished.append(student)
-        self.receipts.save(self.folder, self.assignment)
+        self.receipts.save(self.folder, self.settings)
         if place.exists():
-            shelf = self.folder.place("replaced", self.assignment, student)
+            shelf = self.folder.place("replaced", self.settings, student)
             shelf.mkdir(parents=True, exist_ok=True)
             taken = [int(path.name) for path in shelf.iterdir() if path.name.isdecimal()]
             place.rename(shelf / str(max(taken, default=0) + 1))

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from collatelab.classroom import pages
 from collatelab.classroom.lms import Filled, fill_column, pack_feedback
-from collatelab.classroom.sheet import Sheet, Standing
+from collatelab.classroom.sheet import Sheet, SheetRow
 from collatelab.core.errors import UserError
 from collatelab.report.spreadsheet import csv_text
 
 
 def grades_csv(sheet: Sheet) -> str:
-    cells = {name: f"check-{name}" for name in sheet.lesson.points}
-    if sheet.assignment.question_points:
+    cells = {name: f"check-{name}" for name in sheet.assignment.points}
+    if sheet.settings.question_points:
         cells["written"] = "question"
     header = ["student", "name", "status", "score", "max_score", "late_penalty", *cells, "notes"]
     lines: list[list[str | float | None]] = [[*header]]
@@ -25,7 +25,7 @@ def grades_csv(sheet: Sheet) -> str:
     return "\ufeff" + csv_text(lines)
 
 
-def remarks(row: Standing) -> str:
+def remarks(row: SheetRow) -> str:
     unmarked = "The written answer is still to be marked." if row.awaits_marking else ""
     cause = f"{row.cause.rstrip('.')}." if row.cause else ""
     return " ".join(filter(None, [cause, unmarked, row.lateness.text, *row.concerns]))
@@ -41,7 +41,7 @@ def feedback_zip(sheet: Sheet) -> tuple[bytes, int, list[str]]:
     rows = sheet.having("graded", "unreadable")
     if not rows:
         raise UserError(
-            f"{sheet.assignment.name} has no current feedback. Run `collatelab class grade` first."
+            f"{sheet.settings.name} has no current feedback. Run `collatelab class grade` first."
         )
     found = {row.student.id: pages.feedback_page(sheet, row) for row in rows}
     names = {row.student.id: row.hand_in.receipt.upload_name for row in rows if row.hand_in}

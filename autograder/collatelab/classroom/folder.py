@@ -1,11 +1,10 @@
 """A class folder: nbgrader's layout, with our settings, roster and records beside it."""
 
-import json
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from collatelab.classroom.lms import Student, read_roster
 from collatelab.classroom.settings import AssignmentSettings, Settings, read_settings
@@ -13,11 +12,11 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
-from collatelab.grading.journal import only_grader
+from collatelab.grading.lock import only_grader
+from collatelab.grading.store import ResultStore
 
 SETTINGS = "class.toml"
 ROSTER = "roster.csv"
-RECORD_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -52,22 +51,20 @@ class ClassFolder:
         """All of them, unless one is named."""
         return [self.assignment(name)] if name else list(self.settings.assignments.values())
 
-    def lesson_for(
-        self, assignment: AssignmentSettings, student_id: str | None = None
-    ) -> Assignment:
+    def lesson_for(self, settings: AssignmentSettings, student_id: str | None = None) -> Assignment:
         """The lesson that a student is set. Cell ids and points are the same for everyone."""
-        if assignment.families:
+        if settings.families:
             from collatelab.course.exams.paper import draw_exam, exam_lesson
 
-            name, seed = assignment.name, assignment.contract_seed
-            drawn = draw_exam(name, assignment.families, seed, student_id)
+            name, seed = settings.name, settings.contract_seed
+            drawn = draw_exam(name, settings.families, seed, student_id)
             return exam_lesson(name, drawn, student_id)
-        if assignment.name not in self._lessons:
+        if settings.name not in self._lessons:
             raise UserError(
-                f"{self.root / SETTINGS}: [assignments.{assignment.name}] names no lesson. "
+                f"{self.root / SETTINGS}: [assignments.{settings.name}] names no lesson. "
                 f"The lessons are: {', '.join(self._lessons)}."
             )
-        return self._lessons[assignment.name]
+        return self._lessons[settings.name]
 
     @cached_property
     def _lessons(self) -> dict[str, Assignment]:
@@ -77,51 +74,46 @@ class ClassFolder:
     def roster(self) -> list[Student]:
         return read_roster(self.root / ROSTER) if (self.root / ROSTER).exists() else []
 
-    def held(self) -> AbstractContextManager[None]:
-        """Keep every other command out of the folder."""
-        return only_grader(self.root)
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep every other command out of the folder, and bring it to today's format."""
+        from collatelab.classroom.upgrade import upgrade_results
+
+        with only_grader(self.root):
+            upgrade_results(self)
+            yield
 
     def owns(self, path: Path) -> bool:
         """Whether writing there would destroy something that the class needs."""
-        names = (SETTINGS, ROSTER, "gradebook.db", "nbgrader_config.py", "submitted", "records")
+        names = [SETTINGS, ROSTER, "gradebook.db", "nbgrader_config.py"]
+        names += ["submitted", "replaced", "records"]
         return any(path.resolve().is_relative_to(self.root / name) for name in names)
 
     @property
     def gradebook(self) -> Path:
         return self.root / "gradebook.db"
 
-    def source(self, assignment: AssignmentSettings) -> Path:
-        return self.root / "source" / assignment.name / f"{assignment.name}.ipynb"
+    def source(self, settings: AssignmentSettings) -> Path:
+        return self.root / "source" / settings.name / f"{settings.name}.ipynb"
 
-    def place(self, step: str, assignment: AssignmentSettings, student_id: str) -> Path:
+    def place(self, step: str, settings: AssignmentSettings, student_id: str) -> Path:
         """A student's folder in submitted/, autograded/, feedback/ or replaced/."""
-        return self.root / step / student_id / assignment.name
+        return self.root / step / student_id / settings.name
 
-    def senders(self, assignment: AssignmentSettings) -> list[str]:
+    def senders(self, settings: AssignmentSettings) -> list[str]:
         """The students with a folder in submitted/, however it came there."""
-        found = self.root.glob(f"submitted/*/{assignment.name}")
+        found = self.root.glob(f"submitted/*/{settings.name}")
         return sorted(p.parent.name for p in found if p.is_dir() and p.parent.name[0] != ".")
 
-    def records(self, assignment: AssignmentSettings) -> Path:
-        return self.root / "records" / assignment.name
+    def records(self, settings: AssignmentSettings) -> Path:
+        return self.root / "records" / settings.name
+
+    def results(self, settings: AssignmentSettings) -> ResultStore:
+        """By student."""
+        return ResultStore(self.records(settings) / "results")
 
 
 def write_if_changed(path: Path, text: str) -> None:
     data = text.encode("utf-8", "backslashreplace")
     if not path.is_file() or path.read_bytes() != data:
         write_whole(path, data)
-
-
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    """Dataclasses inside it are stored by their fields."""
-    write_if_changed(path, json.dumps({"format": RECORD_FORMAT, **record}, default=vars))
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    """Raises ValueError if it is damaged, and UserError if a later version wrote it."""
-    record = json.loads(path.read_bytes())
-    if not isinstance(record, dict) or "format" not in record:
-        raise ValueError("it has no format number")
-    if record.pop("format") != RECORD_FORMAT:
-        raise UserError(f"{path} was written by a later Collate Lab. Upgrade this one.")
-    return record

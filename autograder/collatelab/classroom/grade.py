@@ -1,6 +1,6 @@
-"""Grade whatever has no current record. Each is saved as it arrives, so a rerun continues."""
+"""Grade whatever has no current result. Each is saved as it arrives, so a rerun continues."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
@@ -8,15 +8,13 @@ from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.hand_ins import HandIn, find_hand_ins
 from collatelab.classroom.own_words import other_code, written_answer
 from collatelab.classroom.publish import publish
-from collatelab.classroom.records import Record
+from collatelab.classroom.regrades import note_scores
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet
-from collatelab.core.result import SubmissionResult
-from collatelab.course import catalog
-from collatelab.grading.batch import grade_all
-from collatelab.grading.journal import Graded
+from collatelab.grading.batch import Pending, grade_pending
 from collatelab.grading.options import Options
-from collatelab.notebook.submission.choose import Work, choose
+from collatelab.grading.store import Reuse
+from collatelab.notebook.submission.choose import Work
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
@@ -25,84 +23,57 @@ _BATCH = 500
 
 
 @dataclass(frozen=True)
-class Session:
+class GradingRun:
     sheet: Sheet
-    regraded: list[str]
+    graded: list[str]  # the students whose work was taken up
+    failures: dict[str, str]  # by student: why the grader gave no result
 
 
 def grade(
     folder: ClassFolder,
-    assignment: AssignmentSettings,
+    settings: AssignmentSettings,
     options: Options,
     students: Collection[str] = (),
     force: bool = False,
     progress: Progress = lambda label, total: nullcontext(lambda: None),
-) -> Session:
+) -> GradingRun:
     """The class's own seed replaces that of `options`. The caller holds the folder."""
     options = replace(options, seed=folder.settings.seed, hidden=(*options.hidden, folder.root))
-    hand_ins = find_hand_ins(folder, assignment)
-    # Before anything is run, so that a failure cannot leave an old score standing.
-    sheet = publish(folder, assignment, hand_ins)
+    store, hand_ins = folder.results(settings), find_hand_ins(folder, settings)
+    # First, so that bad settings or a damaged gradebook stop it before anything is run.
+    sheet = publish(folder, settings, hand_ins)
+    reuse = Reuse.NOTHING if force else Reuse.ANY_RELEASE
     waiting = [
-        hand_ins[row.student.id]
+        row.hand_in
         for row in sheet.rows
-        if row.student.id in hand_ins and (not students or row.student.id in students)
-        if force or not _will_do(row.record, options)
+        if row.hand_in and (not students or row.student.id in students)
+        if not (row.stored and row.stored.is_settled(row.hand_in.inputs, options, reuse))
     ]
     if not waiting:
-        return Session(sheet, [])
-    if assignment.families:
-        waiting = _set_aside_unissued(folder, assignment, waiting, options)
-        if not waiting:
-            return Session(publish(folder, assignment, hand_ins), [])
-    with progress(f"Grading {assignment.name}", len(waiting)) as advance:
+        return GradingRun(sheet, [], {})
+    graded = [each.student for each in waiting]
+    failures: dict[str, str] = {}
+    note_scores(folder, settings, graded)
+    with progress(f"Grading {settings.name}", len(waiting)) as advance:
         for start in range(0, len(waiting), _BATCH):
-            _grade_batch(waiting[start : start + _BATCH], options, advance)
-    return Session(publish(folder, assignment, hand_ins), [each.student for each in waiting])
+            batch = list(_pending(folder, settings, waiting[start : start + _BATCH]))
+            results = grade_pending(batch, options, store, reuse, advance)
+            failures |= {s: each.result.cause for s, each in results.items() if each.has_failed}
+    return GradingRun(publish(folder, settings, hand_ins), graded, failures)
 
 
-def _will_do(record: Record | None, options: Options) -> bool:
-    if record is None or record.result.status == "ungraded":
-        return False
-    # Time that was once allowed is not taken away by a later run with the default.
-    return record.timeout >= options.timeout and record.sandbox == options.sandbox
+def _pending(
+    folder: ClassFolder, settings: AssignmentSettings, hand_ins: list[HandIn]
+) -> Iterator[Pending]:
+    from collatelab.classroom.exams.issued import load_issued, why_not_gradable, with_contract_notes
 
-
-def _set_aside_unissued(
-    folder: ClassFolder, exam: AssignmentSettings, waiting: list[HandIn], options: Options
-) -> list[HandIn]:
-    """Record that there is no score for anyone who was not handed the contracts now drawn."""
-    from collatelab.classroom.exams.issued import load_issued, why_not_gradable
-
-    issued, others = load_issued(folder, exam), []
-    for each in waiting:
-        if cause := why_not_gradable(exam, each.student, issued):
-            result = SubmissionResult(
-                each.student, "", exam.name, "ungraded", each.lesson.max_score, cause
-            )
-            Record(each.digest, each.key, options.timeout, options.sandbox, None, result).save(each)
-        else:
-            others.append(each)
-    return others
-
-
-def _grade_batch(batch: list[HandIn], options: Options, advance: Callable[[], None]) -> None:
-    # The student's own lesson stands in for the catalogue's of that name.
-    lessons = [each for each in catalog.lessons().values() if each.name != batch[0].lesson.name]
-    hand_ins = {each.student: each for each in batch}
-    items = {each.student: choose(each.read(), lessons, each.lesson)[0] for each in batch}
-    if batch[0].lesson.is_exam:
-        from collatelab.classroom.exams.issued import with_contract_notes
-
-        items |= {s: with_contract_notes(w) for s, w in items.items() if isinstance(w, Work)}
-
-    def save(graded: Graded) -> None:
-        hand_in, item = hand_ins[graded.result.student], items[graded.result.student]
-        how = options.timeout, options.sandbox, graded.isolation
-        record = Record(hand_in.digest, hand_in.key, *how, graded.result)
+    is_exam, issued = bool(settings.families), load_issued(folder, settings)
+    for hand_in in hand_ins:
+        student, item = hand_in.student, hand_in.choose()
+        refusal = why_not_gradable(settings, student, issued) if is_exam else ""
         if isinstance(item, Work):
-            record = replace(record, written=written_answer(item), other_code=other_code(item))
-        record.save(hand_in)
-        advance()
-
-    grade_all(list(items.values()), options, finished=save)
+            item = with_contract_notes(item) if is_exam and not refusal else item
+            words = written_answer(item), other_code(item)
+            yield Pending(student, item, hand_in.inputs, *words, refusal)
+        else:
+            yield Pending(student, item, hand_in.inputs, refusal=refusal)

@@ -46,17 +46,17 @@ class Entered:
 
 class Gradebook:
     def __init__(
-        self, db: Database, assignment: AssignmentSettings, source: Notebook, course: str
+        self, db: Database, settings: AssignmentSettings, source: Notebook, course: str
     ) -> None:
         self.db = db
         courses = db.rows("course") or [db.ensure("course", {"id": course})]
-        row = db.ensure("assignment", {"name": assignment.name}, {"course_id": courses[0]["id"]})
+        row = db.ensure("assignment", {"name": settings.name}, {"course_id": courses[0]["id"]})
         # Written only when the settings change, so that an edit in formgrader can be pointed out.
-        if db.recall(f"due/{row['id']}") != [to_stored(assignment.due)]:
-            row = db.update("assignment", row, duedate=to_stored(assignment.due))
+        if db.recall(f"due/{row['id']}") != [to_stored(settings.due)]:
+            row = db.update("assignment", row, duedate=to_stored(settings.due))
             db.remember(f"due/{row['id']}", [row["duedate"]])
         self.id, self.due = row["id"], from_stored(row["duedate"])
-        where = {"name": assignment.name, "assignment_id": self.id}
+        where = {"name": settings.name, "assignment_id": self.id}
         self.notebook = db.ensure("notebook", where, {"kernelspec": json.dumps(KERNELSPEC)})["id"]
         self.points: dict[str, float] = {}
         self.cells: dict[str, dict[str, str]] = {"grade": {}, "comment": {}}
@@ -77,16 +77,24 @@ class Gradebook:
             r["student_id"] for r in self.db.rows("submitted_assignment", assignment_id=self.id)
         }
 
-    def enter(self, student: str, hand_in: HandIn | None, auto: Mapping[str, float]) -> Entered:
-        """A cell that is not in `auto` loses its automatic score."""
+    def enter(
+        self, student: str, hand_in: HandIn | None, auto: Mapping[str, float] | None
+    ) -> Entered:
+        """A cell that is not in `auto` loses its automatic score.
+
+        With None, the automatic scores stay until they have replacements, and count for nothing.
+        """
         submission, notebook = self._submission(student)
         is_new_work = False
         if hand_in:
             self.db.update(
                 "submitted_assignment", submission, timestamp=to_stored(hand_in.timestamp)
             )
-            is_new_work = self.db.recall(f"work/{notebook['id']}") not in (None, hand_in.digest)
-            self.db.remember(f"work/{notebook['id']}", hand_in.digest)
+            is_new_work = self.db.recall(f"work/{notebook['id']}") not in (
+                None,
+                hand_in.inputs.submission,
+            )
+            self.db.remember(f"work/{notebook['id']}", hand_in.inputs.submission)
         marks = {}
         for name, out_of in self.points.items():
             row = self._row("grade", name, notebook["id"], needs_manual_grade=False)
@@ -95,11 +103,12 @@ class Gradebook:
             is_old = by_hand and (is_new_work or self._is_unconfirmed(row))
             if by_hand:
                 self.db.remember(f"old/{row['id']}", is_old)
-            is_open = row["manual_score"] is None and name not in auto
-            values = {"auto_score": auto.get(name), "needs_manual_grade": is_old or is_open}
-            self.db.update("grade", row, **values)
+            score = auto.get(name) if auto else None
+            is_open = row["manual_score"] is None and score is None
+            kept = row["auto_score"] if auto is None else score
+            self.db.update("grade", row, auto_score=kept, needs_manual_grade=is_old or is_open)
             extra = row["extra_credit"] or 0.0
-            marks[name] = Mark(out_of, auto.get(name), row["manual_score"], extra, is_old)
+            marks[name] = Mark(out_of, score, row["manual_score"], extra, is_old)
         comments = {
             name: text
             for name in self.cells["comment"]

@@ -59,8 +59,8 @@ def _wrap(converter: Any, step: Step) -> None:
             if not ours:
                 return stock(self)
             _require_usual_layout(course)
-            for assignment in ours:
-                step(self, folder, assignment)
+            for settings in ours:
+                step(self, folder, settings)
         others = {path.name for path in folder.root.glob(f"submitted/*/{pattern}")}
         try:
             for course.assignment_id in sorted(others - folder.settings.assignments.keys()):
@@ -71,17 +71,17 @@ def _wrap(converter: Any, step: Step) -> None:
     converter.start = start
 
 
-def _autograde(converter: Any, folder: ClassFolder, assignment: AssignmentSettings) -> None:
+def _autograde(converter: Any, folder: ClassFolder, settings: AssignmentSettings) -> None:
     """In a process of its own, so that formgrader's server never holds torch or an old key."""
     if converter.config.Execute.get("enabled") is False:
-        raise UserError(f"{assignment.name} is graded by running it, so --no-execute cannot apply.")
-    course, senders = converter.coursedir, folder.senders(assignment)
+        raise UserError(f"{settings.name} is graded by running it, so --no-execute cannot apply.")
+    course, senders = converter.coursedir, folder.senders(settings)
     excluded = course.student_id_exclude.split(",")
     students = [s for s in senders if fnmatchcase(s, course.student_id) and s not in excluded]
     if not students:
-        raise UserError(f"No submission of {assignment.name} matches {course.student_id!r}.")
+        raise UserError(f"No submission of {settings.name} matches {course.student_id!r}.")
     command = [sys.executable, "-P", "-X", "utf8", "-m", "collatelab", "class", "grade"]
-    command += [str(folder.root), assignment.name, *(["--force"] if converter.force else [])]
+    command += [str(folder.root), settings.name, *(["--force"] if converter.force else [])]
     if students != senders:
         command += [f"--student={student}" for student in students]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
@@ -91,10 +91,10 @@ def _autograde(converter: Any, folder: ClassFolder, assignment: AssignmentSettin
         raise UserError(done.stderr.strip() or "Some submissions could not be graded.")
 
 
-def _generate_feedback(converter: Any, folder: ClassFolder, assignment: AssignmentSettings) -> None:
-    sheet = current_sheet(folder, assignment)
-    count = sum(row.record is not None for row in sheet.rows)
-    converter.log.info("Up to date in feedback/: %s pages for %s.", count, assignment.name)
+def _generate_feedback(converter: Any, folder: ClassFolder, settings: AssignmentSettings) -> None:
+    sheet = current_sheet(folder, settings)
+    count = sum(row.stored is not None for row in sheet.rows)
+    converter.log.info("Up to date in feedback/: %s pages for %s.", count, settings.name)
     for line in shortfalls(sheet):
         converter.log.warning("%s", line)
 
@@ -132,15 +132,15 @@ class ClassExport(ExportPlugin):
         write_whole(Path(self.to or "grades.csv"), csv_text([_COLUMNS, *lines]))
         self.log.info("Exported grades to %s", self.to or "grades.csv")
 
-    def _ours(self, folder: ClassFolder, assignment: AssignmentSettings) -> Iterator[list[Any]]:
-        sheet = current_sheet(folder, assignment)
+    def _ours(self, folder: ClassFolder, settings: AssignmentSettings) -> Iterator[list[Any]]:
+        sheet = current_sheet(folder, settings)
         for line in shortfalls(sheet):
-            self.log.warning("%s: %s", assignment.name, line)
+            self.log.warning("%s: %s", settings.name, line)
         for row in sheet.rows:
             student, time = row.student, row.hand_in.time if row.hand_in else None
             who = [student.id, student.last_name or student.name, student.first_name, student.email]
             scores = [row.earned, None if row.score is None else row.penalty, row.score]
-            when = [assignment.name, _in_utc(assignment.due), _in_utc(time)]
+            when = [settings.name, _in_utc(settings.due), _in_utc(time)]
             yield [*when, *who, *scores, sheet.max_score, row.status, remarks(row)]
 
 

@@ -64,11 +64,11 @@ def overview_of(sheet: Sheet) -> Overview:
     by_mistake: dict[tuple[str, str], dict[str, ExerciseResult]] = defaultdict(dict)
     notes, unnamed = {}, 0
     for row in sheet.rows:
-        if row.hand_in is None or row.record is None:
+        if row.hand_in is None or row.stored is None:
             continue
-        if found := [*row.hand_in.receipt.notes, *row.record.result.notes]:
+        if found := [*row.hand_in.receipt.notes, *row.stored.result.notes]:
             notes[row.student.label] = found
-        for exercise in row.record.result.exercises:
+        for exercise in row.stored.result.exercises:
             by_exercise[exercise.id].append(exercise)
             if exercise.mistake:
                 by_mistake[exercise.id, exercise.mistake][row.student.id] = exercise

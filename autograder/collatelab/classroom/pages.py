@@ -4,18 +4,18 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
-from collatelab.classroom.sheet import Sheet, Standing, subject
+from collatelab.classroom.sheet import Sheet, SheetRow, subject
 from collatelab.classroom.source import QUESTION, Notebook, new_cell, notebook_of, source_cell
 from collatelab.learn.cards.html import exercise_html
 from collatelab.learn.cards.words import headline
 from collatelab.report.html import render
 
 
-def feedback_page(sheet: Sheet, row: Standing) -> str:
-    assert row.record is not None
+def feedback_page(sheet: Sheet, row: SheetRow) -> str:
+    assert row.stored is not None
     return render(
         "class_feedback.html",
-        result=row.record.result,
+        result=row.stored.result,
         sheet=sheet,
         row=row,
         question=QUESTION,
@@ -23,38 +23,38 @@ def feedback_page(sheet: Sheet, row: Standing) -> str:
     )
 
 
-def marking_notebook(sheet: Sheet, row: Standing) -> Notebook:
+def marking_notebook(sheet: Sheet, row: SheetRow) -> Notebook:
     """For formgrader: each contract, answer and verdict, without the teaching in between."""
-    assert row.record is not None and row.hand_in is not None
-    lesson, result = row.hand_in.lesson, row.record.result
+    assert row.stored is not None and row.hand_in is not None
+    assignment, result = row.hand_in.assignment, row.stored.result
     exercises = {exercise.id: exercise for exercise in result.exercises}
     cause = f"No automatic score: {result.cause}" if result.cause else ""
     notes = filter(None, [result.file, cause, *result.notes, row.lateness.text])
-    heading = f"# {lesson.title}\n\n" + _as_text("\n".join(notes))
+    heading = f"# {assignment.title}\n\n" + _as_text("\n".join(notes))
     cells = {"heading": new_cell("heading", "markdown", heading)}
 
-    for cell in lesson.cells:
+    for cell in assignment.cells:
         exercise = exercises.get(cell.exercise)
         if cell.role == "answer":
             source = ("" if exercise is None else exercise.code) or "# No answer was found."
         elif cell.role == "check":
             source = f"# The hidden tests for {cell.exercise}"
-        elif cell.role == "question" and sheet.assignment.question_points:
-            written = row.record.written
+        elif cell.role == "question" and sheet.settings.question_points:
+            written = row.stored.written
             absent = "Left blank." if written == "" else "Not found. Look in submitted/."
             source = _as_text(written) if written else f"*{absent}*"
         else:
             continue
-        if cell.role != "check" and (task := lesson.text_before(cell)):
+        if cell.role != "check" and (task := assignment.text_before(cell)):
             cells[task.id] = new_cell(task.id, "markdown", task.source)
-        cells[cell.id] = source_cell(sheet.assignment, lesson, replace(cell, source=source))
+        cells[cell.id] = source_cell(sheet.settings, assignment, replace(cell, source=source))
         if cell.role == "check" and exercise is not None:
             cells[cell.id]["outputs"] = [_display(exercise_html(exercise), headline(exercise))]
-    if row.record.other_code:
+    if row.stored.other_code:
         cells["other-heading"] = new_cell(
             "other-heading", "markdown", "## The student's other code"
         )
-        cells["other-code"] = new_cell("other-code", "code", row.record.other_code)
+        cells["other-code"] = new_cell("other-code", "code", row.stored.other_code)
     return notebook_of(list(cells.values()))
 
 

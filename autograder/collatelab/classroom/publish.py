@@ -1,6 +1,7 @@
-"""Bring the gradebook, autograded/ and feedback/ into line with the records, and say who has what.
+"""Bring the gradebook, autograded/ and feedback/ into line with the results, and say who has what.
 
 Every command that reads a score comes through here, so none can see one that is out of date.
+What an outdated result put in those three places stays there until it has a replacement.
 """
 
 import contextlib
@@ -17,63 +18,69 @@ from collatelab.classroom.gradebook import Gradebook
 from collatelab.classroom.hand_ins import NBGRADER_FILES, HandIn, by_id, class_list, find_hand_ins
 from collatelab.classroom.lms import Student
 from collatelab.classroom.receipts import Receipts
-from collatelab.classroom.records import Record
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.classroom.sheet import Sheet, Standing
+from collatelab.classroom.sheet import Sheet, SheetRow
 from collatelab.classroom.source import QUESTION, write_source
+from collatelab.grading.store import StoredResult
 
 
-def current_sheet(folder: ClassFolder, assignment: AssignmentSettings) -> Sheet:
+def current_sheet(folder: ClassFolder, settings: AssignmentSettings) -> Sheet:
     with folder.held():
-        return publish(folder, assignment, find_hand_ins(folder, assignment))
+        return publish(folder, settings, find_hand_ins(folder, settings))
 
 
 def publish(
-    folder: ClassFolder, assignment: AssignmentSettings, hand_ins: Mapping[str, HandIn]
+    folder: ClassFolder, settings: AssignmentSettings, hand_ins: Mapping[str, HandIn]
 ) -> Sheet:
     """The caller holds the folder."""
-    receipts = Receipts.load(folder, assignment)
-    extensions = by_id(folder, assignment, "extensions", assignment.extensions)
-    source = write_source(folder, assignment)
+    receipts = Receipts.load(folder, settings)
+    extensions = by_id(folder, settings, "extensions", settings.extensions)
+    source = write_source(folder, settings)
     with transaction(folder.gradebook) as db:
-        book = Gradebook(db, assignment, source, folder.root.name)
-        clerk = _Clerk(folder, assignment, book, receipts, extensions, bool(hand_ins))
-        rows = [clerk.standing(s, hand_ins.get(s.id)) for s in class_list(folder, assignment)]
-        withdrawn = book.students() - hand_ins.keys()
+        book = Gradebook(db, settings, source, folder.root.name)
+        builder = _RowBuilder(folder, settings, book, receipts, extensions, bool(hand_ins))
+        rows = [builder.row(s, hand_ins.get(s.id)) for s in class_list(folder, settings)]
+        withdrawn = book.students() - hand_ins.keys() - set(receipts.unfinished)
         for student in withdrawn:
             book.enter(student, None, {})
             book.set_penalty(student, 0)
-    warnings = _warnings(folder, assignment, rows, book.due)
-    sheet = Sheet(assignment, folder.lesson_for(assignment), rows, receipts.unmatched, warnings)
+    warnings = _warnings(folder, settings, rows, book.due)
+    sheet = Sheet(settings, folder.lesson_for(settings), rows, receipts.unmatched, warnings)
 
-    for student in withdrawn | {row.student.id for row in rows if row.hand_in and not row.record}:
-        _remove_files(folder, assignment, student)
+    for student in withdrawn:
+        _remove_files(folder, settings, student)
     for row in rows:
-        if row.record:
+        if _is_final(row):
             _write_files(folder, sheet, row)
     return sheet
 
 
+def _is_final(row: SheetRow) -> bool:
+    """Whether it may replace what an earlier result left. A failure of the grader's may not."""
+    return row.stored is not None and (row.stored.earlier is None or row.status == "graded")
+
+
 @dataclass
-class _Clerk:
+class _RowBuilder:
     folder: ClassFolder
-    assignment: AssignmentSettings
+    settings: AssignmentSettings
     book: Gradebook
     receipts: Receipts
     extensions: Mapping[str, datetime]
     is_collected: bool
 
-    def standing(self, student: Student, hand_in: HandIn | None) -> Standing:
+    def row(self, student: Student, hand_in: HandIn | None) -> SheetRow:
         self.book.enrol(student)
-        deadline = self.extensions.get(student.id, self.assignment.due)
-        row = Standing(student, "missing", deadline=deadline, hand_in=hand_in)
+        deadline = self.extensions.get(student.id, self.settings.due)
+        row = SheetRow(student, "missing", deadline=deadline, hand_in=hand_in)
         if hand_in is None:
             return self._absent(row)
         row = self._with_lateness(self._with_marks(row, hand_in), hand_in)
-        self.book.set_penalty(student.id, row.penalty)
+        if _is_final(row):
+            self.book.set_penalty(student.id, row.penalty)
         return row
 
-    def _absent(self, row: Standing) -> Standing:
+    def _absent(self, row: SheetRow) -> SheetRow:
         if row.student.id in self.receipts.unfinished:
             return replace(row, status="ungraded", cause="collect was stopped. Run it again")
         if row.student.id in self.receipts.uncertain:
@@ -87,20 +94,20 @@ class _Clerk:
         earned = 0.0 if self.folder.settings.nothing_sent_is_zero else None
         return replace(row, cause="sent nothing", earned=earned)
 
-    def _with_marks(self, row: Standing, hand_in: HandIn) -> Standing:
-        record = Record.load(hand_in)
-        if record is None or (stale := record.stale_because(hand_in)):
-            row = replace(row, entered=self.book.enter(hand_in.student, hand_in, {}))
-            if record is None:
+    def _with_marks(self, row: SheetRow, hand_in: HandIn) -> SheetRow:
+        stored = self._stored(hand_in)
+        if stored is None or (stale := stored.stale_because(hand_in.inputs)):
+            row = replace(row, entered=self.book.enter(hand_in.student, hand_in, None))
+            if stored is None:
                 return replace(row, status="ungraded", cause="it has not been graded yet")
             return replace(row, status="stale", cause=stale)
 
-        result = record.result
+        result = stored.result
         auto = {f"check-{exercise.id}": exercise.score for exercise in result.exercises}
-        if result.status == "graded" and record.written == "":
+        if result.status == "graded" and stored.written == "":
             auto[QUESTION] = 0.0
-        entered = self.book.enter(hand_in.student, hand_in, auto)
-        row = replace(row, record=record, entered=entered)
+        entered = self.book.enter(hand_in.student, hand_in, None if stored.earlier else auto)
+        row = replace(row, stored=stored, entered=entered)
         # What the engine could not grade has a score once a person has marked every exercise.
         if result.status != "graded" and any(
             mark.manual is None or mark.from_earlier_work
@@ -108,13 +115,22 @@ class _Clerk:
             if cell != QUESTION
         ):
             return replace(row, status=result.status, cause=result.cause)
+        if stored.earlier:  # the marks by hand are its replacement
+            self.book.enter(hand_in.student, hand_in, auto)
         earned = sum(mark.points or 0.0 for mark in entered.marks.values())
         return replace(row, status="graded", earned=round(earned, 2))
 
-    def _with_lateness(self, row: Standing, hand_in: HandIn) -> Standing:
+    def _stored(self, hand_in: HandIn) -> StoredResult | None:
+        """A regrade that failed takes nothing from a result that is still current."""
+        stored = self.folder.results(self.settings).get(hand_in.student)
+        if stored and stored.earlier and not stored.earlier.stale_because(hand_in.inputs):
+            return stored.earlier
+        return stored
+
+    def _with_lateness(self, row: SheetRow, hand_in: HandIn) -> SheetRow:
         deadline, granted = row.deadline, row.entered.extension
-        if deadline and self.assignment.due:
-            deadline = max(deadline, self.assignment.due + granted)
+        if deadline and self.settings.due:
+            deadline = max(deadline, self.settings.due + granted)
         late = lateness(
             self.folder.settings.late,
             deadline,
@@ -127,16 +143,16 @@ class _Clerk:
 
 
 def _warnings(
-    folder: ClassFolder, assignment: AssignmentSettings, rows: list[Standing], due: datetime | None
+    folder: ClassFolder, settings: AssignmentSettings, rows: list[SheetRow], due: datetime | None
 ) -> list[str]:
     found, policy = [], folder.settings.late
-    if due != assignment.due:
+    if due != settings.due:
         found.append(f"The due date was changed in nbgrader, but only that in {SETTINGS} counts.")
     if not policy.flat_percent and not policy.percent_per_day:
         return found
     hand_ins = [row.hand_in for row in rows if row.hand_in]
     if any(row.hand_in and row.hand_in.time and not row.deadline for row in rows):
-        found.append(f"{SETTINGS} has a late penalty, but no due date for {assignment.name}.")
+        found.append(f"{SETTINGS} has a late penalty, but no due date for {settings.name}.")
     if untimed := [h.student for h in hand_ins if not h.time and h.receipt.late is None]:
         who = "anyone" if len(untimed) == len(hand_ins) else ", ".join(untimed)
         found.append(
@@ -146,10 +162,10 @@ def _warnings(
     return found
 
 
-def _write_files(folder: ClassFolder, sheet: Sheet, row: Standing) -> None:
-    name = sheet.assignment.name
+def _write_files(folder: ClassFolder, sheet: Sheet, row: SheetRow) -> None:
+    name = sheet.settings.name
     submitted, autograded, feedback = (
-        folder.place(step, sheet.assignment, row.student.id)
+        folder.place(step, sheet.settings, row.student.id)
         for step in ("submitted", "autograded", "feedback")
     )
     write_if_changed(autograded / f"{name}.ipynb", json.dumps(pages.marking_notebook(sheet, row)))
@@ -164,10 +180,10 @@ def _write_files(folder: ClassFolder, sheet: Sheet, row: Standing) -> None:
                 (place / file).unlink(missing_ok=True)
 
 
-def _remove_files(folder: ClassFolder, assignment: AssignmentSettings, student: str) -> None:
+def _remove_files(folder: ClassFolder, settings: AssignmentSettings, student: str) -> None:
     for step, suffix in (("autograded", "ipynb"), ("feedback", "html")):
-        place = folder.place(step, assignment, student)
-        for file in (f"{assignment.name}.{suffix}", *NBGRADER_FILES):
+        place = folder.place(step, settings, student)
+        for file in (f"{settings.name}.{suffix}", *NBGRADER_FILES):
             (place / file).unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # anything else in it is not ours
             place.rmdir()

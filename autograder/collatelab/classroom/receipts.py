@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from collatelab.classroom.folder import ClassFolder, read_record, write_record
+from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.core.errors import UserError
+from collatelab.grading.versioned import read_versioned, write_versioned
+
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,17 @@ class Receipts:
     unfinished: list[str] = field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: ClassFolder, assignment: AssignmentSettings) -> "Receipts":
-        path = folder.records(assignment) / "receipts.json"
+    def load(cls, folder: ClassFolder, settings: AssignmentSettings) -> "Receipts":
+        path = folder.records(settings) / "receipts.json"
         if not path.exists():
             return cls()
         try:
-            stored = read_record(path)
-            return cls(
-                {student: Receipt(**each) for student, each in stored["by_student"].items()},
-                {source: Doubts(**each) for source, each in stored["doubts"].items()},
-                stored["unfinished"],
-            )
-        except (ValueError, KeyError, TypeError, AttributeError):
+            return read_versioned(path, {FORMAT: cls})
+        except ValueError:
             raise UserError(f"{path} is damaged. Delete it, and collect again.") from None
 
-    def save(self, folder: ClassFolder, assignment: AssignmentSettings) -> None:
-        write_record(folder.records(assignment) / "receipts.json", vars(self))
+    def save(self, folder: ClassFolder, settings: AssignmentSettings) -> None:
+        write_versioned(folder.records(settings) / "receipts.json", FORMAT, self)
 
     @property
     def unmatched(self) -> dict[str, str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from collatelab.classroom.sheet import Sheet, Standing
+from collatelab.classroom.sheet import Sheet, SheetRow
 
 
 def shortfalls(sheet: Sheet) -> Iterator[str]:
-    by_cause: dict[tuple[str, str], list[Standing]] = {}
+    by_cause: dict[tuple[str, str], list[SheetRow]] = {}
     for row in sheet.without_score:
         by_cause.setdefault((row.status, row.cause.rstrip(".")), []).append(row)
     for (status, cause), rows in by_cause.items():
@@ -20,10 +20,12 @@ def shortfalls(sheet: Sheet) -> Iterator[str]:
         )
     yield from (f"Unmatched: {file}. {cause}" for file, cause in sheet.unmatched.items())
     yield from sheet.warnings
+    if sheet.release_note:
+        yield sheet.release_note
 
 
 def absences(sheet: Sheet) -> Iterator[str]:
-    by_cause: dict[str, list[Standing]] = {}
+    by_cause: dict[str, list[SheetRow]] = {}
     for row in sheet.having("missing"):
         by_cause.setdefault(row.cause, []).append(row)
     for cause, rows in by_cause.items():
@@ -31,5 +33,5 @@ def absences(sheet: Sheet) -> Iterator[str]:
         yield f"{cause[0].upper()}{cause[1:]}, so {exported} ({len(rows)}): {ids(rows)}."
 
 
-def ids(rows: Iterable[Standing]) -> str:
+def ids(rows: Iterable[SheetRow]) -> str:
     return ", ".join(row.student.id for row in rows)

@@ -96,7 +96,9 @@ def grade(
     root: Folder,
     lesson: AnyLesson = None,
     student: Annotated[list[str] | None, typer.Option(help="Grade this student only.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Grade unchanged work too.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Regrade every score, even an earlier release's.")
+    ] = False,
     jobs: Jobs = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     no_sandbox: NoSandbox = False,
@@ -105,6 +107,7 @@ def grade(
     """Grade what is new or has changed, into the gradebook."""
     from collatelab.classroom import grade as grading
     from collatelab.classroom.deadlines import shown
+    from collatelab.classroom.regrades import changes_since_noted
     from collatelab.classroom.summary import shortfalls
 
     folder = _open(root)
@@ -118,20 +121,24 @@ def grade(
         raise UserError("There is nothing to grade yet. Run `collatelab class collect` first.")
     has_failed = False
     with folder.held():
-        for assignment in filter(senders.get, senders):
-            done = grading.grade(folder, assignment, options, student or (), force, progress_bar)
-            sheet, total = done.sheet, len(senders[assignment])
-            due = f", due {shown(assignment.due, folder.settings.zone)}" if assignment.due else ""
-            tell(f"{assignment.name}{due}")
+        for settings in filter(senders.get, senders):
+            done = grading.grade(folder, settings, options, student or (), force, progress_bar)
+            sheet, total = done.sheet, len(senders[settings])
+            due = f", due {shown(settings.due, folder.settings.zone)}" if settings.due else ""
+            tell(f"{settings.name}{due}")
             _tell_all(shortfalls(sheet))
-            records = [row.record for row in sheet.rows if row.record]
-            isolation = ", ".join(sorted({each.isolation for each in records if each.isolation}))
+            stored = {row.student.id: row.stored for row in sheet.rows if row.stored}
+            for who, cause in done.failures.items():
+                if not stored[who].has_failed:
+                    tell(f"{who} keeps the earlier result, since {cause.rstrip('.')}.")
+            isolation = ", ".join(sorted({e.isolation for e in stored.values() if e.isolation}))
             tell(
                 f"{len(sheet.having('graded'))} of {total} submissions have a score. "
-                f"Graded just now: {len(done.regraded)}. "
+                f"Graded just now: {len(done.graded)}. "
                 f"Isolation: {isolation or 'nothing was run'}."
             )
-            has_failed |= any(each.result.status == "ungraded" for each in records)
+            _tell_all(changes_since_noted(folder, sheet))
+            has_failed |= bool(done.failures) or any(e.has_failed for e in stored.values())
     if has_failed:
         raise typer.Exit(1)
 
@@ -153,6 +160,7 @@ def report(
     if not sheets:
         raise UserError("There is nothing to report yet. Collect and grade an assignment first.")
     write_whole(out, report_page(folder, sheets))
+    _tell_all(f"{each.settings.name}: {each.release_note}" for each in sheets if each.release_note)
     tell(f"Wrote {out}")
 
 
@@ -197,7 +205,7 @@ def give_back(
 
     folder = _open(root)
     sheet = current_sheet(folder, folder.assignment(lesson))
-    out = _destination(folder, out or root / f"{sheet.assignment.name}-feedback.zip")
+    out = _destination(folder, out or root / f"{sheet.settings.name}-feedback.zip")
     packed, count, by_hand = feedback_zip(sheet)
     write_whole(out, packed)
     _tell_all(shortfalls(sheet))

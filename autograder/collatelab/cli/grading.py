@@ -39,8 +39,10 @@ def grade(
     """Grade submissions, and write results.json, grades.csv and a feedback page for each."""
     from collatelab.grading.batch import grade_all
     from collatelab.grading.find import find_submissions
-    from collatelab.grading.journal import Journal, only_grader
+    from collatelab.grading.lock import only_grader
+    from collatelab.grading.store import ResultStore
     from collatelab.notebook.submission.choose import choose
+    from collatelab.report.changes import change_lines
     from collatelab.report.folder import write_reports
 
     only = catalog.find_lesson(lesson) if lesson else None
@@ -55,13 +57,15 @@ def grade(
     options = Options(seed, timeout, jobs or core_count(), not no_sandbox, hidden, cluster)
     with only_grader(out):
         with progress_bar("Grading", len(items)) as advance:
-            graded = grade_all(items, options, Journal(out / ".journal"), advance)
+            graded = grade_all(items, options, ResultStore(out / ".journal"), advance)
         results = [entry.result for entry in graded]
         isolation = ", ".join(sorted({e.isolation for e in graded if e.isolation})) or None
-        write_reports(out, results, isolation)
+        regrades = write_reports(out, results, isolation)
 
     summarise(results, isolation)
     tell(f"Wrote grades.csv, results.json and feedback/ in {out}")
+    for line in change_lines(regrades):
+        tell(line)
     if any(result.status == "ungraded" for result in results):
         raise typer.Exit(1)
 

@@ -52,7 +52,7 @@ def open_lab(workspace: Path, page: str, browser: bool = True, port: int | None 
 def progress(folder: Workspace = None) -> None:
     """Show what is solved in your saved notebooks, and what comes next."""
     from collatelab.grading.batch import grade_all
-    from collatelab.grading.journal import Journal
+    from collatelab.grading.store import ResultStore
     from collatelab.notebook.submission.choose import choose
     from collatelab.notebook.submission.read import read_submission
 
@@ -69,7 +69,8 @@ def progress(folder: Workspace = None) -> None:
     ]
     with progress_bar("Checking", len(items)) as advance:
         # The learner's own code, which they already run without a sandbox.
-        graded = grade_all(items, Options(sandbox=False), Journal(workspace / ".progress"), advance)
+        store = ResultStore(workspace / ".progress")
+        graded = grade_all(items, Options(sandbox=False), store, advance)
 
     rows, upcoming = [], []
     for result in (entry.result for entry in graded):

@@ -1,7 +1,7 @@
 """Verdicts, as frozen data. Every report is a view of these."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 ExerciseStatus = Literal["passed", "failed", "error", "timeout", "crashed", "missing"]
 SubmissionStatus = Literal["graded", "unreadable", "ungraded"]
@@ -80,25 +80,6 @@ class SubmissionResult:
             return None
         return round(sum(exercise.score for exercise in self.exercises), 2)
 
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "SubmissionResult":
-        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        exercises = tuple(map(_exercise_from_dict, stored["exercises"]))
-        return cls(**_tuples(stored) | {"exercises": exercises})
-
 
 def not_attempted(exercise_id: str, points: float) -> ExerciseResult:
     return ExerciseResult(exercise_id, "missing", 0.0, points, "Not attempted yet.")
-
-
-def _exercise_from_dict(stored: dict[str, Any]) -> ExerciseResult:
-    excerpts = tuple(Excerpt(**_tuples(item)) for item in stored["evidence"]["excerpts"])
-    evidence = Evidence(**stored["evidence"] | {"excerpts": excerpts})
-    groups = tuple(GroupResult(**_tuples(item)) for item in stored["groups"])
-    return ExerciseResult(**_tuples(stored) | {"evidence": evidence, "groups": groups})
-
-
-def _tuples(stored: Any) -> Any:
-    if isinstance(stored, dict):
-        return {key: _tuples(value) for key, value in stored.items()}
-    return tuple(map(_tuples, stored)) if isinstance(stored, list) else stored

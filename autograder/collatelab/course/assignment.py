@@ -47,4 +47,5 @@ class Assignment(Outline):
         return self.exercises[exercise_id].load_key()
 
     def fingerprint(self) -> str:
+        """Of all that a user can change. With the release, it settles every verdict."""
         return " ".join(exercise.fingerprint() for exercise in self.exercises.values())

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from collatelab.core import paths
 from collatelab.core.errors import UserError, no_such
 from collatelab.course.assignment import AssignedExercise, Assignment
-from collatelab.course.fingerprints import lesson_exercise_fingerprint
-from collatelab.notebook.outline import outline_of, read_notebook
+from collatelab.course.fingerprints import own_exercise_fingerprint
+from collatelab.notebook.outline import Outline, outline_of, read_notebook
 
 if TYPE_CHECKING:
     from collatelab.course.exercise import Exercise
@@ -107,14 +107,26 @@ def lesson_of(exercise_id: str) -> Assignment:
 
 
 def load_exercise(course: Course, lesson: str, exercise_id: str) -> "Exercise":
-    """Import an exercise's file: `GlossDataset` is in gloss_dataset.py."""
     folder = course.key_folder(lesson)
-    for path in sorted(folder.glob("*.py")):
-        if path.stem.replace("_", "") == exercise_id.replace("_", "").lower():
-            module = importlib.import_module(f"{_key_package(course)}.{folder.name}.{path.stem}")
-            exercise: Exercise = module.exercise
-            return exercise
-    raise UserError(f"The exercise {exercise_id} has no file in {folder}.")
+    if (path := _exercise_file(folder, exercise_id)) is None:
+        raise UserError(f"The exercise {exercise_id} has no file in {folder}.")
+    module = importlib.import_module(f"{_key_package(course)}.{folder.name}.{path.stem}")
+    exercise: Exercise = module.exercise
+    return exercise
+
+
+def _exercise_file(folder: Path, exercise_id: str) -> Path | None:
+    """`GlossDataset` is in gloss_dataset.py."""
+    wanted = exercise_id.replace("_", "").lower()
+    return next((p for p in sorted(folder.glob("*.py")) if p.stem.replace("_", "") == wanted), None)
+
+
+def _fingerprint(course: Course, lesson: Outline, exercise_id: str) -> str:
+    if course == BUILT_IN:
+        return ""  # it belongs to the release
+    cells = [*(c for c in lesson.cells if c.role == "setup"), lesson.cell("answer", exercise_id)]
+    file = _exercise_file(course.key_folder(lesson.name), exercise_id)
+    return own_exercise_fingerprint(course.key, file, (cell.source for cell in cells))
 
 
 @cache
@@ -146,7 +158,7 @@ def _read_lesson(course: Course, path: Path, _modified: int) -> Assignment:
             tuple(cell for cell in earlier if cell.role == "setup"),
             tuple(filter(None, own)),
             cache(partial(load_exercise, course, path.stem, name)),
-            partial(lesson_exercise_fingerprint, course.key, path, name),
+            partial(_fingerprint, course, outline, name),
         )
 
     exercises = [assigned(name) for name in outline.points]

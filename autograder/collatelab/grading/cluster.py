@@ -1,15 +1,15 @@
 """The same grading on Dask workers, each of which keeps a warm process and sandbox of its own."""
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from collatelab.core.errors import UserError
 from collatelab.core.result import SubmissionResult
 from collatelab.course.assignment import Assignment
-from collatelab.grading.journal import Graded
-from collatelab.grading.local import start_launcher
+from collatelab.course.fingerprints import release
+from collatelab.grading.local import Arrivals, start_launcher
 from collatelab.grading.options import Options
 from collatelab.notebook.submission.choose import Work
 
@@ -19,9 +19,7 @@ _starting = threading.Lock()
 _launcher = cache(start_launcher)  # lives as long as the worker does
 
 
-def grade_on_cluster(
-    works: dict[int, Work], options: Options
-) -> Generator[tuple[int, Graded], None, None]:
+def grade_on_cluster(works: dict[int, Work], options: Options) -> Arrivals:
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
@@ -30,20 +28,25 @@ def grade_on_cluster(
         ) from None
 
     with _connect(Client, options.cluster) as client:
-        keys = {lesson: lesson.fingerprint() for lesson in {work.lesson for work in works.values()}}
+        version_of = cache(_version)
         positions = {
-            client.submit(_Task(work, keys[work.lesson], options), pure=False): position
+            client.submit(_Task(work, version_of(work.lesson), options), pure=False): position
             for position, work in works.items()
         }
         for future in as_completed(positions, loop=client.loop):
             position = positions.pop(future)
             try:
-                yield position, future.result()
+                result, isolation = future.result()
+                yield position, result, isolation
             except KilledWorker:
                 work = works[position]
                 cause = "the workers that tried to grade it all died"
                 names = work.student, work.document.file, work.lesson.name
-                yield position, Graded(SubmissionResult(*names, "ungraded", cause=cause))
+                yield position, SubmissionResult(*names, "ungraded", cause=cause), None
+
+
+def _version(assignment: Assignment) -> str:
+    return f"{release()} {assignment.fingerprint()}"
 
 
 def _connect(make_client: Callable[..., Any], address: str | None) -> Any:
@@ -62,22 +65,22 @@ def _connect(make_client: Callable[..., Any], address: str | None) -> Any:
 class _Task:
     """One submission. The key is not sent: the worker uses its own copy, if that is the same."""
 
-    def __init__(self, work: Work, key: str, options: Options) -> None:
+    def __init__(self, work: Work, version: str, options: Options) -> None:
         self.student, self.document, self.notes = work.student, work.document, work.notes
         self.attachments = dict(work.attachments)
-        self.lesson, self.key, self.options = work.lesson.find_again, key, options
+        self.find_assignment, self.version, self.options = work.lesson.find_again, version, options
 
-    def __call__(self) -> Graded:
+    def __call__(self) -> tuple[SubmissionResult, str | None]:
         from collatelab.grading.grader import grade_work
 
-        lesson: Assignment = self.lesson()
-        if lesson.fingerprint() != self.key:
+        assignment: Assignment = self.find_assignment()
+        if _version(assignment) != self.version:
             raise UserError(
-                f"A worker has another version of Collate Lab or of {lesson.name}. "
+                f"A worker has another version of Collate Lab or of {assignment.name}. "
                 "Install the same one on every machine."
             )
         with _starting:
             launcher = _launcher(self.options.sandbox, self.options.hidden)
-        work = Work(self.student, lesson, self.document, self.attachments, self.notes)
+        work = Work(self.student, assignment, self.document, self.attachments, self.notes)
         result = grade_work(work, launcher, self.options.seed, self.options.timeout)
-        return Graded(result, launcher.isolation)
+        return result, launcher.isolation

@@ -4,11 +4,14 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from collatelab.core.result import SubmissionResult
 from collatelab.course import catalog
-from collatelab.grading.journal import Graded
 from collatelab.grading.options import Options
 from collatelab.notebook.submission.choose import Work
 from collatelab.sandbox.launcher import Launcher
+
+# As each is finished: its position, its result, and the isolation that it ran under.
+Arrivals = Generator[tuple[int, SubmissionResult, str | None], None, None]
 
 
 def start_launcher(sandbox: bool, hidden: Sequence[Path]) -> Launcher:
@@ -16,9 +19,7 @@ def start_launcher(sandbox: bool, hidden: Sequence[Path]) -> Launcher:
     return Launcher(sandbox=sandbox, hidden=[*hidden, *private])
 
 
-def grade_locally(
-    works: dict[int, Work], options: Options
-) -> Generator[tuple[int, Graded], None, None]:
+def grade_locally(works: dict[int, Work], options: Options) -> Arrivals:
     pool = ThreadPoolExecutor(options.jobs)
     with start_launcher(options.sandbox, options.hidden) as launcher:
         # Imported here, so that the grader and the warm process load torch side by side.
@@ -30,6 +31,6 @@ def grade_locally(
                 for position, work in works.items()
             }
             for future in as_completed(futures):
-                yield futures[future], Graded(future.result(), launcher.isolation)
+                yield futures[future], future.result(), launcher.isolation
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

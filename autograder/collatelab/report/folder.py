@@ -8,27 +8,61 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from collatelab.core.files import write_whole
 from collatelab.core.result import ExerciseResult, SubmissionResult
+from collatelab.report.changes import Regrade, scores_of
 from collatelab.report.html import feedback_page
 from collatelab.report.spreadsheet import csv_text
 
 FORMAT = 1
 
 
-def write_reports(folder: Path, results: Sequence[SubmissionResult], isolation: str | None) -> None:
-    pages = _page_names(results)
-    earlier = _listed_pages(folder)
-    for result, page in zip(results, pages):
-        write_whole(folder / page, feedback_page(result))
+class _ListedExercise(BaseModel):
+    id: str
+    score: float
+
+
+class _ListedSubmission(BaseModel):
+    student: str
+    lesson: str | None
+    status: str
+    feedback: Path
+    exercises: list[_ListedExercise]
+
+
+class _Listing(BaseModel):
+    """What a rerun needs of the last results.json."""
+
+    submissions: list[_ListedSubmission]
+
+
+def write_reports(
+    folder: Path, results: Sequence[SubmissionResult], isolation: str | None
+) -> dict[str, Regrade]:
+    """Returns the scores of those whom the folder listed already, then and now."""
+    pages, earlier = _page_names(results), _listed(folder)
+    regrades = {}
+    for result, label in zip(results, _labels(results, " ")):
+        if before := earlier.get((result.student, result.lesson)):
+            regrades[label] = Regrade({e.id: e.score for e in before.exercises}, scores_of(result))
+            page = folder / "feedback" / before.feedback.name
+            # A failure of the grader's is no replacement for a verdict.
+            if result.status == "ungraded" and before.status == "graded" and page.is_file():
+                write_whole(folder / "replaced" / page.name, page.read_bytes())
+    for result, name in zip(results, pages):
+        write_whole(folder / name, feedback_page(result))
     # The byte-order mark is how Excel knows that names are in UTF-8.
     write_whole(folder / "grades.csv", "\ufeff" + grades_csv(results).removeprefix("\ufeff"))
     submissions = [_submission(result) | {"feedback": page} for result, page in zip(results, pages)]
     stored = {"format": FORMAT, "isolation": isolation, "submissions": submissions}
     write_whole(folder / "results.json", json.dumps(stored, indent=1) + "\n")
     # An old page must not pass for a current one. Files that we did not write are left alone.
-    for stale in earlier - {Path(page).name for page in pages}:
+    listed = {each.feedback.name for each in earlier.values()}
+    for stale in listed - {Path(page).name for page in pages}:
         (folder / "feedback" / stale).unlink(missing_ok=True)
+    return regrades
 
 
 def grades_csv(results: Sequence[SubmissionResult]) -> str:
@@ -46,23 +80,34 @@ def grades_csv(results: Sequence[SubmissionResult]) -> str:
 def _submission(result: SubmissionResult) -> dict[str, Any]:
     names = ["student", "file", "lesson", "status", "score", "max_score", "cause", "notes"]
     exercises = list(map(_exercise, result.exercises))
-    return {name: getattr(result, name) for name in names} | {"exercises": exercises}
+    return _fields(result, names) | {"exercises": exercises}
 
 
 def _exercise(result: ExerciseResult) -> dict[str, Any]:
     names = ["id", "status", "score", "max_score", "mistake", "message", "notes"]
-    return {name: getattr(result, name) for name in names} | {"call": result.evidence.call}
+    return _fields(result, names) | {"call": result.evidence.call}
+
+
+def _fields(result: SubmissionResult | ExerciseResult, names: list[str]) -> dict[str, Any]:
+    """A whole maximum is written as 10, whether it comes from the key or, as 10.0, the store."""
+    most = result.max_score
+    whole = {"max_score": int(most)} if most is not None and most == int(most) else {}
+    return {name: getattr(result, name) for name in names} | whole
+
+
+def _labels(results: Sequence[SubmissionResult], joint: str) -> list[str]:
+    """With the lesson, for a student who handed in several."""
+    entries = Counter(result.student for result in results)
+    return [
+        r.student if entries[r.student] == 1 else f"{r.student}{joint}{r.lesson}" for r in results
+    ]
 
 
 def _page_names(results: Sequence[SubmissionResult]) -> list[str]:
     """Safe on every file system, and distinct even on those that ignore case."""
-    entries = Counter(result.student for result in results)
     taken: set[str] = set()
     names = []
-    for result in results:
-        label = (
-            result.student if entries[result.student] == 1 else f"{result.student}_{result.lesson}"
-        )
+    for label in _labels(results, "_"):
         base = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", label)).strip(".")[:60] or "_"
         name, copy = base, 1
         while name.casefold() in taken or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", name):
@@ -73,9 +118,9 @@ def _page_names(results: Sequence[SubmissionResult]) -> list[str]:
     return names
 
 
-def _listed_pages(folder: Path) -> set[str]:
+def _listed(folder: Path) -> dict[tuple[str, str | None], _ListedSubmission]:
     try:
-        stored = json.loads((folder / "results.json").read_bytes())
-        return {Path(submission["feedback"]).name for submission in stored["submissions"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        listing = _Listing.model_validate(json.loads((folder / "results.json").read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}
+    return {(each.student, each.lesson): each for each in listing.submissions}

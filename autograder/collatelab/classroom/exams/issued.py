@@ -2,14 +2,22 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from collatelab.classroom.folder import SETTINGS, ClassFolder, read_record, write_record
+from collatelab.classroom.folder import SETTINGS, ClassFolder
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.course.exams.family import find_family
 from collatelab.course.exams.paper import contract_id, draw_exam
+from collatelab.grading.versioned import read_versioned, write_versioned
 from collatelab.notebook.submission.choose import Work
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class _Issued:
+    students: Mapping[str, str]  # the contracts of each
 
 
 def contracts_of(exam: AssignmentSettings, student: str) -> str:
@@ -21,13 +29,13 @@ def contracts_of(exam: AssignmentSettings, student: str) -> str:
 
 def load_issued(folder: ClassFolder, exam: AssignmentSettings) -> dict[str, str]:
     try:
-        return dict(read_record(_path(folder, exam))["students"])
-    except (OSError, ValueError, KeyError, TypeError):
+        return dict(read_versioned(_path(folder, exam), {FORMAT: _Issued}).students)
+    except (FileNotFoundError, ValueError):
         return {}  # writing the notebooks again restores it
 
 
 def save_issued(folder: ClassFolder, exam: AssignmentSettings, issued: Mapping[str, str]) -> None:
-    write_record(_path(folder, exam), {"students": issued})
+    write_versioned(_path(folder, exam), FORMAT, _Issued(issued))
 
 
 def why_not_gradable(exam: AssignmentSettings, student: str, issued: Mapping[str, str]) -> str:
