@@ -121,7 +121,7 @@ def test_an_exercise_added_after_grading_is_graded_for_everyone(graded, monkeypa
         [cell for cell in whole.cells if cell.exercise != "masked_mean"],
     )
     with monkeypatch.context() as patch:
-        patch.setattr(ClassFolder, "lesson_for", lambda *_: earlier)
+        patch.setattr(ClassFolder, "assignment_for", lambda *_: earlier)
         assert "s01: 10 to 8 (masked_mean 2 to no score)." in run("grade", graded)
         assert scores(graded)["s01"] == "8"
     assert "the assignment has gained masked_mean" in exported(graded)[0]["s01"]["notes"]

@@ -34,9 +34,9 @@ def new_exam(place, *options):
     return folder
 
 
-def lesson_for(folder, student, name="exam"):
+def assignment_for(folder, student, name="exam"):
     opened = ClassFolder.open(folder)
-    return opened.lesson_for(opened.assignment(name), student)
+    return opened.assignment_for(opened.settings_of(name), student)
 
 
 def handed_out(folder, student, name="exam"):
@@ -45,7 +45,7 @@ def handed_out(folder, student, name="exam"):
 
 def answered(folder, student):
     notebook = handed_out(folder, student)
-    for answer in lesson_for(folder, student).cells:
+    for answer in assignment_for(folder, student).cells:
         if answer.role == "answer":
             cell(notebook, answer.id).source = answer.source
     return notebook
@@ -89,8 +89,8 @@ def folder(sat, tmp_path):
 def test_each_student_is_graded_on_their_own_contract_whatever_the_notebook_says(sat):
     found = scores(sat)
     assert (found["s01"], found["s02"], found["s04"]) == ("30", "30", "0")
-    own = lesson_for(sat, "s03")
-    with notebook_namespace(lesson_for(sat, "s01")) as copy:
+    own = assignment_for(sat, "s03")
+    with notebook_namespace(assignment_for(sat, "s01")) as copy:
         verdicts = [verdict_on(own.exercise(name), copy[name], SEED) for name in own.points]
     assert not any(verdicts)
     assert float(found["s03"]) == pytest.approx(sum(each.score for each in verdicts))
@@ -152,21 +152,21 @@ def test_nobody_is_graded_on_contracts_that_they_were_not_handed(folder):
 
 
 def test_a_late_joiner_and_hints_change_nobodys_contract(folder):
-    before = lesson_for(folder, "s01").fingerprint()
+    before = assignment_for(folder, "s01").fingerprint()
     write_files(folder, {"roster.csv": "\n".join(["id", "s00", *STUDENTS])})
     change(folder, hints=1)
     assert "send these again" not in run("exam", folder)
-    assert lesson_for(folder, "s01").fingerprint() == before
+    assert assignment_for(folder, "s01").fingerprint() == before
     text = json.dumps(handed_out(folder, "s00"))
     assert text.count("Hint 1") == 3 and "Hint 2" not in text
     assert scores(folder)["s01"] == "30"
 
 
 def test_a_lesson_can_be_found_again_on_another_machine(sat):
-    for lesson in (lesson_for(sat, "s01"), drill_lesson("boxes", 3)):
+    for lesson in (assignment_for(sat, "s01"), drill_lesson("boxes", 3)):
         again = pickle.loads(pickle.dumps(lesson.find_again))()
         assert (again.cells, again.fingerprint()) == (lesson.cells, lesson.fingerprint())
-    assert lesson_for(sat, "s01").fingerprint() != lesson_for(sat, "s02").fingerprint()
+    assert assignment_for(sat, "s01").fingerprint() != assignment_for(sat, "s02").fingerprint()
 
 
 def chosen(notebook, only=None):
@@ -186,13 +186,13 @@ def test_plain_grade_flags_an_exam_even_if_it_defines_a_lessons_answer(sat, tmp_
 
     notebook.cells.remove(cell(notebook, "setup-exam"))
     assert "this is an exam" in chosen(notebook).cause
-    assert isinstance(chosen(notebook, lesson_for(sat, "s01")), Work)
+    assert isinstance(chosen(notebook, assignment_for(sat, "s01")), Work)
 
 
 def test_one_exam_is_not_taken_for_another(folder):
     run("exam", folder, "--name", "resit", "--family", "Text")
-    assert list(lesson_for(folder, "s01", "resit").points) == ["collate_texts"]
-    item = chosen(handed_out(folder, "s01"), lesson_for(folder, "s01", "resit"))
+    assert list(assignment_for(folder, "s01", "resit").points) == ["collate_texts"]
+    item = chosen(handed_out(folder, "s01"), assignment_for(folder, "s01", "resit"))
     assert isinstance(item, Flagged) and "the exam 'exam', not resit" in item.cause
 
 

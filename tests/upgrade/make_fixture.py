@@ -2,8 +2,8 @@
 
     python tests/upgrade/make_fixture.py CHECKOUT
 
-Run it on a clean checkout of each release that changes a stored format. It uses that release's
-commands alone. The tests in this folder open every archive in made_by/.
+Run it on a clean checkout of each release that changes a stored format. Everything is written
+by that release's own code. The tests in this folder open every archive in made_by/.
 """
 
 import json
@@ -119,7 +119,8 @@ def hand_in(checkout):
     model = (
         "import json, pathlib; from collatelab.classroom.folder import ClassFolder\n"
         "folder = ClassFolder.open(pathlib.Path('class'))\n"
-        f"cells = folder.lesson_for(folder.settings.assignments['{EXAM}'], 's01').cells\n"
+        "find = getattr(folder, 'assignment_for', None) or folder.lesson_for\n"
+        f"cells = find(folder.settings.assignments['{EXAM}'], 's01').cells\n"
         "print(json.dumps({cell.id: cell.source for cell in cells if cell.role == 'answer'}))"
     )
     right = json.loads(subprocess.check_output([sys.executable, "-c", model]))

@@ -87,7 +87,7 @@ def create_class(
     (root / "submitted").mkdir(exist_ok=True)
     write_whole(root / SETTINGS, settings)
     folder = ClassFolder.open(root)
-    for assignment in folder.assignments():
+    for assignment in folder.all_settings():
         current_sheet(folder, assignment)
     return folder
 

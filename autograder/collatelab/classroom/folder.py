@@ -36,8 +36,8 @@ class ClassFolder:
             catalog.use_course(course)
         return cls(root.resolve(), settings)
 
-    def assignment(self, name: str) -> AssignmentSettings:
-        """By its name, its number or its topic."""
+    def settings_of(self, name: str) -> AssignmentSettings:
+        """Of an assignment, given by its name, its number or its topic."""
         known = self.settings.assignments
         try:
             return known[catalog.full_name(name, known)]
@@ -47,12 +47,14 @@ class ClassFolder:
                 f"Add others to {self.root / SETTINGS}."
             ) from None
 
-    def assignments(self, name: str | None = None) -> list[AssignmentSettings]:
-        """All of them, unless one is named."""
-        return [self.assignment(name)] if name else list(self.settings.assignments.values())
+    def all_settings(self, name: str | None = None) -> list[AssignmentSettings]:
+        """Of every assignment, unless one is named."""
+        return [self.settings_of(name)] if name else list(self.settings.assignments.values())
 
-    def lesson_for(self, settings: AssignmentSettings, student_id: str | None = None) -> Assignment:
-        """The lesson that a student is set. Cell ids and points are the same for everyone."""
+    def assignment_for(
+        self, settings: AssignmentSettings, student_id: str | None = None
+    ) -> Assignment:
+        """What a student is set. Cell ids and points are the same for everyone."""
         if settings.families:
             from collatelab.course.exams.paper import draw_exam, exam_lesson
 

@@ -62,7 +62,7 @@ def find_hand_ins(folder: ClassFolder, settings: AssignmentSettings) -> dict[str
         entries = [entry for entry in folder_entries(place) if entry.path not in NBGRADER_FILES]
         receipt = receipts.by_student.get(student, Receipt())
         files = digest_of({e.path: _content(e) for e in entries}, receipt.refused)
-        assignment = folder.lesson_for(settings, student)
+        assignment = folder.assignment_for(settings, student)
         timestamp = read_timestamp(place)
         time = times.get(student, timestamp)
         inputs = Inputs(files, inputs_of(assignment, folder.settings.seed))

@@ -55,7 +55,7 @@ def _wrap(converter: Any, step: Step) -> None:
             return stock(self)
         with _reported(self.log, NbGraderException):
             folder = ClassFolder.open(Path(course.root))
-            ours = [each for each in folder.assignments() if fnmatchcase(each.name, pattern)]
+            ours = [each for each in folder.all_settings() if fnmatchcase(each.name, pattern)]
             if not ours:
                 return stock(self)
             _require_usual_layout(course)
@@ -124,7 +124,7 @@ class ClassExport(ExportPlugin):
             lines: list[Any] = []
             for name in sorted(names & set(map(str, self.assignment or names))):
                 if name in folder.settings.assignments:
-                    lines += self._ours(folder, folder.assignment(name))
+                    lines += self._ours(folder, folder.settings_of(name))
                 else:
                     lines += _theirs(gradebook, gradebook.find_assignment(name))
         wanted = set(map(str, self.student))

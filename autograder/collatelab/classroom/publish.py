@@ -45,7 +45,7 @@ def publish(
             book.enter(student, None, {})
             book.set_penalty(student, 0)
     warnings = _warnings(folder, settings, rows, book.due)
-    sheet = Sheet(settings, folder.lesson_for(settings), rows, receipts.unmatched, warnings)
+    sheet = Sheet(settings, folder.assignment_for(settings), rows, receipts.unmatched, warnings)
 
     for student in withdrawn:
         _remove_files(folder, settings, student)

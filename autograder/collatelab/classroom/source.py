@@ -19,7 +19,7 @@ KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3
 
 
 def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Notebook:
-    """With solutions and hidden tests. `lesson` comes from `ClassFolder.lesson_for`."""
+    """With solutions and hidden tests. `lesson` comes from `ClassFolder.assignment_for`."""
     if assignment.question_points and not any(cell.role == "question" for cell in lesson.cells):
         raise UserError(
             f"{lesson.name} has no written question. Set its question_points to 0 in {SETTINGS}."
@@ -29,7 +29,7 @@ def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Noteb
 
 def write_source(folder: ClassFolder, assignment: AssignmentSettings) -> Notebook:
     """Bring source/ up to date. What was there is kept in replaced/, in case it was edited."""
-    notebook = source_notebook(assignment, folder.lesson_for(assignment))
+    notebook = source_notebook(assignment, folder.assignment_for(assignment))
     text = json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
     path = folder.source(assignment)
     if path.is_file() and (old := path.read_bytes()) != text.encode():

@@ -23,7 +23,7 @@ from collatelab.notebook.submission.choose import Work
 
 def upgrade_results(folder: ClassFolder) -> None:
     """Of every assignment. One that does not fit is left, in case the change is undone."""
-    for settings in folder.assignments():
+    for settings in folder.all_settings():
         # A fault in one assignment's settings is for the commands that name it to report.
         with contextlib.suppress(UserError):
             _upgrade(folder, settings)

@@ -69,7 +69,7 @@ def collect(
     from collatelab.classroom.summary import absences, ids
 
     folder = _open(root)
-    done = collecting.collect(folder, folder.assignment(lesson), source, worksheet)
+    done = collecting.collect(folder, folder.settings_of(lesson), source, worksheet)
     counts = ", ".join(f"{n} {outcome}" for outcome, n in Counter(done.outcomes.values()).items())
     tell(f"Submissions in this {done.download.kind} download: {counts or 'none matched'}.")
     for row in done.sheet.rows:
@@ -114,7 +114,7 @@ def grade(
     options = Options(
         timeout=timeout, jobs=jobs or core_count(), sandbox=not no_sandbox, cluster=cluster
     )
-    senders = {each: folder.senders(each) for each in folder.assignments(lesson)}
+    senders = {each: folder.senders(each) for each in folder.all_settings(lesson)}
     if unknown := set(student or ()).difference(*senders.values()):
         raise UserError(f"Nothing has been collected from {', '.join(sorted(unknown))}.")
     if not any(senders.values()):
@@ -155,7 +155,7 @@ def report(
 
     folder = _open(root)
     out = _destination(folder, out or root / "report.html")
-    sheets = [current_sheet(folder, each) for each in folder.assignments(lesson)]
+    sheets = [current_sheet(folder, each) for each in folder.all_settings(lesson)]
     sheets = [each for each in sheets if len(each.having("missing")) < len(each.rows)]
     if not sheets:
         raise UserError("There is nothing to report yet. Collect and grade an assignment first.")
@@ -180,7 +180,7 @@ def export(
     if column and not into:
         raise UserError("--column names a column of the export given by --into. Give both.")
     folder = _open(root)
-    sheet = current_sheet(folder, folder.assignment(lesson))
+    sheet = current_sheet(folder, folder.settings_of(lesson))
     filled = fill_export(sheet, into, column) if into else None
     write_whole(_destination(folder, out), filled.content if filled else grades_csv(sheet))
     _tell_all([*shortfalls(sheet), *absences(sheet), *(_about(filled) if filled else ())])
@@ -204,7 +204,7 @@ def give_back(
     from collatelab.classroom.summary import ids, shortfalls
 
     folder = _open(root)
-    sheet = current_sheet(folder, folder.assignment(lesson))
+    sheet = current_sheet(folder, folder.settings_of(lesson))
     out = _destination(folder, out or root / f"{sheet.settings.name}-feedback.zip")
     packed, count, by_hand = feedback_zip(sheet)
     write_whole(out, packed)

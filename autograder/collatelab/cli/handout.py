@@ -28,7 +28,7 @@ def release(folder: Folder, lesson: OneOrAll = None) -> None:
 
     classroom = ClassFolder.open(folder)
     with classroom.held():
-        for assignment in classroom.assignments(lesson):
+        for assignment in classroom.all_settings(lesson):
             if assignment.families:
                 hand_out(classroom, assignment)
                 continue
@@ -50,7 +50,7 @@ def gradescope(
     from collatelab.classroom.gradescope.pack import MEMORY_SETTING, write_autograder
 
     classroom = ClassFolder.open(folder)
-    assignments = classroom.assignments(lesson)
+    assignments = classroom.all_settings(lesson)
     if exams := [each.name for each in assignments if each.families]:
         refusal = (
             f"There is no autograder for {', '.join(exams)}. An exam sets each student other "
@@ -62,7 +62,7 @@ def gradescope(
         tell(refusal)
     for assignment in (each for each in assignments if not each.families):
         path = write_autograder(classroom, assignment, visibility.value)
-        total = points(classroom.lesson_for(assignment).max_score)
+        total = points(classroom.assignment_for(assignment).max_score)
         tell(f"{assignment.name}: upload {path} ({_size(path)}), and set {total} autograder points")
     tell(f"Give the container at least {MEMORY_SETTING} of memory. These zips hold the answer key.")
 

@@ -68,7 +68,7 @@ def issue(folder: ClassFolder, exam: AssignmentSettings) -> Issue:
             f"its contract_seed and families in {SETTINGS}, or set a new exam under another name."
         )
 
-    files = handout_files(write_source(folder, exam), folder.lesson_for(exam), hints=0)
+    files = handout_files(write_source(folder, exam), folder.assignment_for(exam), hints=0)
     del files[f"{exam.name}.ipynb"]
     files["README.md"] = _README.format(name=exam.name).encode()
     helpers = write_files(files, folder.root / "release" / exam.name, folder.root / "replaced")
@@ -78,7 +78,7 @@ def issue(folder: ClassFolder, exam: AssignmentSettings) -> Issue:
     rows = [["id", "name", "email", "notebook"]]
     for student in folder.roster:
         path = notebooks / student.id / f"{exam.name}.ipynb"
-        write_if_changed(path, _notebook(exam, folder.lesson_for(exam, student.id)))
+        write_if_changed(path, _notebook(exam, folder.assignment_for(exam, student.id)))
         rows.append([student.id, student.name, student.email, str(path)])
     mailing_list = notebooks.with_name(f"{exam.name}.csv")
     write_whole(mailing_list, csv_text(rows))

@@ -24,7 +24,9 @@ _CONDA_NAMES = {"torch": "pytorch-cpu", "matplotlib": "matplotlib-base", "tzdata
 def write_autograder(
     classroom: ClassFolder, assignment: AssignmentSettings, visibility: str
 ) -> Path:
-    files = autograder_files(classroom.lesson_for(assignment), classroom.settings.seed, visibility)
+    files = autograder_files(
+        classroom.assignment_for(assignment), classroom.settings.seed, visibility
+    )
     path = classroom.root / "gradescope" / f"{assignment.name}-autograder.zip"
     write_whole(path, zipped(files))
     return path

@@ -25,7 +25,7 @@ def release(classroom: ClassFolder, assignment: AssignmentSettings) -> Handout:
     """Into release/NAME/, where nbgrader's exchange looks for it."""
     solved = write_source(classroom, assignment)
     folder = classroom.root / "release" / assignment.name
-    lesson = classroom.lesson_for(assignment)
+    lesson = classroom.assignment_for(assignment)
     return write_handout(solved, lesson, folder, assignment.hints, classroom.root / "replaced")
 
 
