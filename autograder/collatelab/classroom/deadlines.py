@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from collatelab.classroom.validation import Minutes, Percent
+
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ Tt]+(\d\d?)(:\d\d.*))?")
 _MINUTES_A_DAY = 24 * 60
 
@@ -14,10 +16,10 @@ _MINUTES_A_DAY = 24 * 60
 class LatePolicy:
     """Percentages of the points that the student earned."""
 
-    flat_percent: float = 0.0
-    percent_per_day: float = 0.0
-    most_percent: float = 100.0
-    grace_minutes: float = 0.0
+    flat_percent: Percent = 0
+    percent_per_day: Percent = 0
+    most_percent: Percent = 100
+    grace_minutes: Minutes = 0
 
 
 @dataclass(frozen=True)
