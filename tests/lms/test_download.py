@@ -116,6 +116,14 @@ def test_moodle_in_another_language(sort):
     assert sort(MOODLE, worksheet=worksheet).attempts["s02"].submitted == utc(3, 2, 20, 16)
 
 
+def test_moodle_in_chinese(sort):
+    worksheet = (
+        "标识符,全名,电子邮件地址,状态,成绩,最高成绩,最后修改（提交）,最后修改（成绩）\n"
+        "参与者5,Pupil One,s02@example.org,x,,10.00,2026年10月2日 星期五 下午11:59,-\n"
+    )
+    assert sort(MOODLE, worksheet=worksheet).attempts["s02"].submitted == utc(10, 2, 21, 59)
+
+
 def receipt(user, date):
     return f"Name: A (B) ({user})\r\nAssignment: Lab_x\r\nDate Submitted: {date}\r\n"
 
@@ -160,6 +168,11 @@ def test_the_exchange(tmp_path):
     assert download.attempts["s01"].submitted == utc(3, 2, 9, 0, 0, 1)
     with pytest.raises(UserError, match="It has: lab, other"):
         sort_download(tmp_path / "course.zip", ROSTER, zone=PARIS)
+
+
+def test_an_exchange_stamp_in_a_doubtful_zone_is_noted(sort):
+    attempt = sort({"s01+lab+2026-03-02 09:00:00.0 CST/a.ipynb": "1"}).attempts["s01"]
+    assert attempt.submitted is None and "time is unknown" in attempt.notes[0]
 
 
 @pytest.mark.parametrize("wrapper", ["", "week 3/"])
@@ -208,7 +221,22 @@ def test_a_download_that_cannot_be_opened(tmp_path):
         ("25 October 2026 02:30:00 CET", utc(10, 25, 1, 30)),
         ("2026-03-02 21:16:00 GMT-03:30", utc(3, 3, 0, 46)),
         ("02.03.2026 21:16", utc(3, 2, 20, 16)),
+        ("2. 3. 2026 21:16:00", utc(3, 2, 20, 16)),
+        ("lunes, 2 marzo 2026, 9:16 p. m.", utc(3, 2, 20, 16)),
+        ("2026年10月2日 下午11:59", utc(10, 2, 21, 59)),
+        ("2026年10月2日 上午12:05", utc(10, 1, 22, 5)),
+        ("2026년 10월 2일 오후 11:59", utc(10, 2, 21, 59)),
+        ("понедельник, 2 марта 2026, 21:16", utc(3, 2, 20, 16)),
+        ("poniedziałek, 2 listopada 2026, 21:16", utc(11, 2, 20, 16)),
+        ("2 listopada 2026, 21:16", None),
+        ("2026/03/02 21:16", utc(3, 2, 20, 16)),
+        ("13/03/2026 21:16", utc(3, 13, 20, 16)),
+        ("3/13/2026 9:16 PM", utc(3, 13, 20, 16)),
         ("02/03/2026 21:16", None),
+        ("13/03/26 21:16", None),
+        ("2 March 2569, 21:16", None),
+        ("March 2026, 21:16", None),
+        ("2 March 2026", None),
         ("2 March 2026 21:16:00 CST", None),
         ("31 February 2026, 9:16 PM", None),
         ("-", None),

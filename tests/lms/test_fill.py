@@ -47,6 +47,8 @@ SAVED = {
     "clean": lambda text: text.encode(),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cp1252": lambda text: text.encode("cp1252"),
+    "cp1250": lambda text: text.replace("Élève", "Źdźbło Ťať").encode("cp1250"),
+    "a stray byte": lambda text: b"\xef\xbb\xbf" + text.encode().replace(b"Two", b"Tw\xf6"),
     "UTF-16 BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "title": lambda text: f"sep=,\nGrades\n\n{text}".encode(),
     "European": lambda t: t.replace(",", ";").replace(".0", ",0").replace(".5", ",5").encode(),
@@ -67,6 +69,16 @@ def test_canvas_changes_in_one_column_and_nowhere_else(fill, form):
 
 def test_a_short_row_is_lengthened(fill):
     assert b"s04,A,,,,0.00\n" in fill(CANVAS.format("", ""), "74").content
+
+
+def test_an_earlier_grade_is_reported_however_it_is_written(fill):
+    filled = fill("id,mark\ns01,85%\ns02,Needs Grading\ns03,0.125\n", "mark")
+    assert (filled.replaced, filled.kept) == ({"s01": "85%"}, {"s03": "0.125"})
+
+
+def test_a_feedback_cell_that_holds_a_picture(fill):
+    text = MOODLE.replace("lines", "A" * 200_000)
+    assert fill(text.format(""), None).content == text.format('"13,33"').encode()
 
 
 def test_blackboard(fill):
@@ -112,7 +124,7 @@ def test_rounding_never_passes_the_maximum(fill):
         (CANVAS, "Quiz (73)", "'0.00' as the maximum"),
         (CANVAS.replace("    Points Possible", ""), "Lab 2", "no maximum"),
         (CANVAS.replace(",s0", ",t0"), "Lab 2", "Nobody .* is on the roster"),
-        (b"\xef\xbb\xbf" + CANVAS.encode("cp1252"), "Lab 2", "Download it again"),
+        (CANVAS.encode("utf-16") + b"\n", "Lab 2", "Download it again"),
         (BLACKBOARD, "Total", "does not take grades"),
         (BLACKBOARD, "A", "primary display"),
         (BLACKBOARD.replace("1.00", ""), "Lab", "'1,000' as the maximum"),

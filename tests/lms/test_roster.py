@@ -8,6 +8,7 @@ from collatelab.classroom.lms import Student, read_roster, roster_csv
 from collatelab.classroom.lms.roster import safe_id
 from collatelab.classroom.lms.student import match
 from collatelab.core.errors import UserError
+from support.classes import run
 from support.handins import zip_bytes
 
 PLAIN = "id,name,email\n007,Élève Un,a@example.org\ns02,Pupil Two,b@example.org\n"
@@ -35,6 +36,7 @@ SAVED = {
     "BOM and CRLF": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": PLAIN.replace("\n", "\r"),
     "cp1252": PLAIN.encode("cp1252"),
+    "a stray byte": PLAIN.encode("utf-8-sig") + b"# caf\xe9\n",
     "sep": "sep=:\n" + PLAIN.replace(",", ":"),
     "blank rows": PLAIN.replace("\n", "\n,,\n\n"),
     "title": "Name,,\nAutumn term; group 2\n\n" + PLAIN,
@@ -73,6 +75,25 @@ def test_the_same_roster_however_it_was_saved(read, form):
 def test_a_bad_roster_names_the_cause(read, content, words):
     with pytest.raises(UserError, match=words):
         read(content)
+
+
+@pytest.mark.parametrize("name", ["Élève", "Søndre Ås", "Señor", "Þórður", "O’Šœ", "Conceição"])
+def test_western_letters_are_never_taken_for_another_languages(read, name):
+    assert read(f"id,name\ns01,{name}\n".encode("cp1252")) == [Student("s01", name)]
+
+
+def test_names_in_an_unknown_code_page_are_never_read_silently(read, caplog):
+    read(PLAIN)
+    assert caplog.text == ""
+    read("id,name\ns01,Pupil\ns02,Čtyři\n".encode("cp1250"))
+    assert re.search("not UTF-8.*'Ètyøi' on line 3.*'CSV UTF-8'", caplog.text)
+
+
+def test_garbled_names_stop_a_new_class_but_not_one_in_use(read, tmp_path):
+    assert [student.id for student in read("id,name\ns01,Łódź\n".encode("cp1250"))] == ["s01"]
+    with pytest.raises(UserError, match=r"not UTF-8.*'£ódŸ' on line 2.*'CSV UTF-8'"):
+        run("init", tmp_path / "class", "--roster", tmp_path / "roster.csv")
+    assert not (tmp_path / "class").exists()
 
 
 def test_canvas_rows_that_are_not_students(read):

@@ -1,8 +1,9 @@
-"""One class in the formats of all three systems, from the samples beside the checkout."""
+"""One class in the formats of all three systems, written from their source and manuals."""
 
 import csv
 import io
 from datetime import UTC, datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from collatelab.classroom.lms import fill_column, read_roster, sort_download
 from support.handins import zip_bytes
 
+SAMPLES = Path(__file__).with_name("samples")
 STUDENTS = [
     "s_sample7",
     "sformula",
@@ -35,8 +37,8 @@ LISTS = ["canvas_zip_members", "blackboard_zip_members"] + [
 
 @pytest.mark.parametrize("roster_file", EXPORTS)
 @pytest.mark.parametrize("export", EXPORTS)
-def test_any_roster_fills_any_export(shared, roster_file, export):
-    roster, path = read_roster(shared / "lms" / roster_file), shared / "lms" / export
+def test_any_roster_fills_any_export(roster_file, export):
+    roster, path = read_roster(SAMPLES / roster_file), SAMPLES / export
     assert [student.id for student in roster] == STUDENTS
     column, login = EXPORTS[export]
     scores = {student: n + 0.25 for n, student in enumerate(STUDENTS)}
@@ -56,8 +58,8 @@ def test_any_roster_fills_any_export(shared, roster_file, export):
 
 
 @pytest.mark.parametrize("members", LISTS)
-def test_each_download(shared, tmp_path, members):
-    folder, kind = shared / "lms", members.partition("_")[0]
+def test_each_download(tmp_path, members):
+    folder, kind = SAMPLES, members.partition("_")[0]
     names = (folder / f"{members}.txt").read_text(encoding="utf-8").splitlines()
     files = {name: name.encode() for name in names}
     for name in names:

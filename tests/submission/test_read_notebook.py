@@ -51,7 +51,9 @@ def test_a_clean_notebook_has_no_notes():
         (TEXT.encode("utf-16-be"), "UTF-16"),
         (TEXT.encode("utf-32"), "UTF-32"),
         (TEXT.encode("cp1252"), "CP1252"),
-        (CLEAN.replace(b'"metadata": {}', b'"metadata": {"a": "\xff"}', 1), "replaced"),
+        (CLEAN.replace(b'"metadata": {}', b'"metadata": {"a": "\xff"}', 1), "not UTF-8"),
+        (TEXT.encode("utf-16") + b"\n", "UTF-16"),
+        (TEXT.encode("utf-8-sig") + b"\xe9t\xe9\n", "not UTF-8"),
         (CLEAN + b"\n}\n", "Stray text"),
         (b"```json\n" + CLEAN + b"\n```", "Stray text before"),
         (CLEAN + b"\0\0\0", ""),
@@ -59,7 +61,7 @@ def test_a_clean_notebook_has_no_notes():
         (notebook_bytes(SOURCE.splitlines(keepends=True)), ""),
         (notebook_bytes(SOURCE.splitlines()), ""),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_the_same_cells_however_it_was_saved(data, note):
     found = document(data)
@@ -73,6 +75,12 @@ def test_the_same_cells_however_it_was_saved(data, note):
 def test_a_notebook_is_known_by_its_content(name):
     found = document(CLEAN, name)
     assert (found.cells[0].source, found.is_script) == (SOURCE, False)
+
+
+@pytest.mark.parametrize("name", ["größe", "λ", "长度"])
+def test_a_stray_byte_spoils_no_name_in_the_code(name):
+    found = document(f"{name} = 1\n".encode() + b"x = 2  # caf\xe9 noir\n", "lab.py")
+    assert [cell.source for cell in found.cells] == [f"{name} = 1", "x = 2  # café noir"]
 
 
 def test_ids_come_from_nbgrader_then_the_format_then_colab():
@@ -218,6 +226,6 @@ def test_the_manual_states_each_limit(request):
 def test_reading_needs_no_heavy_imports():
     code = (
         "import sys, collatelab.grading.find, collatelab.classroom.lms;"
-        "print({'torch', 'nbgrader', 'nbformat'} & set(sys.modules))"
+        "print({'torch', 'nbgrader', 'nbformat', 'dateparser', 'ftfy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -12,7 +12,6 @@ from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
 from collatelab.classroom.lms import read_roster, roster_csv
 from collatelab.classroom.publish import current_sheet
 from collatelab.classroom.settings import DEFAULT_HINTS, FORMAT, find_zone
-from collatelab.core.decoding import decode
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
@@ -72,7 +71,7 @@ def create_class(
     names = [catalog.find_lesson(name).name for name in lessons] or list(catalog.lessons())
     settings = _settings_text(names, find_zone(zone) if zone else _local_zone())
     if roster:
-        students = read_roster(roster)
+        students = read_roster(roster, is_new=True)
         if not (root / ROSTER).exists():
             write_whole(root / ROSTER, "\ufeff" + roster_csv(students))
         elif read_roster(root / ROSTER) != students:
@@ -82,7 +81,7 @@ def create_class(
     course_id = re.sub(r"[^\w.-]+", "-", root.resolve().name)
     start = f"c = get_config()\nc.CourseDirectory.course_id = {course_id!r}\n".encode()
     before = config.read_bytes() if config.exists() else start
-    if "collatelab.classroom" not in decode(before).text:
+    if b"collatelab.classroom" not in before:
         write_whole(config, before + _NBGRADER.encode())
     (root / "submitted").mkdir(exist_ok=True)
     write_whole(root / SETTINGS, settings)

@@ -1,51 +1,44 @@
 """Text from bytes, in the encodings that editors and spreadsheets save."""
 
-import codecs
 from dataclasses import dataclass
+from functools import cached_property
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# A few names are too little to tell code pages apart. Offered others, every detector takes some
+# Western files for Czech or Turkish.
+_WESTERN = ("cp1252", "iso8859-1")
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Unless `damaged`, `mark + text.encode(encoding)` gives the same bytes back."""
-
-    text: str
+    data: bytes
     encoding: str
-    mark: bytes = b""
-    damaged: bool = False
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it is in a code page, which no file names."""
+        return self.encoding in _WESTERN and not self.data.isascii()
+
+    @cached_property
+    def text(self) -> str:
+        text = self.data.decode(self.encoding, "replace")
+        if not self.is_guess:
+            return text
+        import ftfy
+
+        # One stray byte makes a guess of a file whose other letters are all UTF-8.
+        return ftfy.fix_encoding(text).removeprefix("\ufeff")
 
 
 def decode(data: bytes) -> Decoded:
-    """Follow a byte order mark; without one, try UTF-16, UTF-8, then Windows' Western code page."""
-    mark, encoding = next(
-        ((mark, name) for mark, name in _MARKS if data.startswith(mark)), (b"", _unmarked(data))
+    import chardet
+
+    found = chardet.detect(
+        data,
+        include_encodings=("ascii", *_UNICODE, *_WESTERN),
+        max_bytes=len(data) + 1,
+        prefer_superset=True,
+        compat_names=False,
     )
-    body = data[len(mark) :]
-    try:
-        return Decoded(body.decode(encoding), encoding, mark)
-    except UnicodeDecodeError:
-        patched = body.decode(encoding, "replace")
-    # UTF-8 with a stray byte still has more good characters beyond ASCII than bad ones.
-    beyond_ascii = len(patched) - len(patched.encode("ascii", "ignore"))
-    if mark or encoding != "utf-8" or beyond_ascii >= 2 * patched.count("\ufffd"):
-        return Decoded(patched, encoding, mark, damaged=True)
-    try:
-        return Decoded(body.decode("cp1252"), "cp1252")
-    except UnicodeDecodeError:
-        return Decoded(body.decode("latin-1"), "latin-1")
-
-
-def _unmarked(data: bytes) -> str:
-    head = data[:400]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(odd - even) * 4 > len(head):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+    # Binary data has no encoding, and Latin-1 has a character for every byte.
+    return Decoded(data, found["encoding"] or "iso8859-1")

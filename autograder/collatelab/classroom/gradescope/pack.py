@@ -16,8 +16,10 @@ FORMAT = 1
 MEMORY_SETTING = "3 GB"
 
 _SCRIPTS = Path(__file__).with_name("scripts")
-# Grading runs no notebook server and writes no gradebook.
-_NOT_NEEDED = {"ipykernel", "jupyterlab", "jupytext", "nbclient", "nbconvert", "nbgrader"}
+# Grading runs no notebook server, reads no LMS's files and writes no gradebook.
+_NOT_NEEDED = {
+    *("dateparser", "ipykernel", "jupyterlab", "jupytext", "nbclient", "nbconvert", "nbgrader"),
+}
 _CONDA_NAMES = {"torch": "pytorch-cpu", "matplotlib": "matplotlib-base", "tzdata": "python-tzdata"}
 
 

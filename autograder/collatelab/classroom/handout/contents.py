@@ -22,7 +22,7 @@ PACKAGES = ("core", "runtime", "notebook", "learn")
 _ENTRANCES = ("__init__.py", "moved.py")
 _ALWAYS_NEEDED = {
     *("ipykernel", "ipython", "jinja2", "jupyterlab", "matplotlib", "numpy", "pillow"),
-    *("torch", "torchvision"),
+    *("chardet", "ftfy", "torch", "torchvision"),
 }
 _TEMPLATES = Path(__file__).with_name("templates")
 _DATASETS = "collatelab/_bundled/datasets"

@@ -46,23 +46,23 @@ def senders(files: Sequence[Entry], roster: Sequence[Student], zone: tzinfo) -> 
             username = re.search(r"\(([^()]+)\)\s*$", lines[0])
             if username and owner.endswith(f"_{username[1]}"):
                 titles.add(owner.removesuffix(username[1]))
-            _time(attempt, lines[2].partition(":")[2].strip(), stamp, zone)
+            _set_time(attempt, re.split("[:：]", lines[2], maxsplit=1)[-1].strip(), stamp, zone)
             if receipt and not attempt.entries:
                 attempt.text_only = True
                 attempt.entries.append(receipt.at("receipt.txt"))
-    title = _title(titles, list(attempts), roster)
+    title = _assignment_prefix(titles, list(attempts), roster)
     return [
         Sender(
             Student("", login=owner.removeprefix(title)),
-            _in_order(by_stamp),
+            _oldest_first(by_stamp),
             paths[owner],
-            candidates=[] if title else _ending_in(owner, roster),
+            candidates=[] if title else _possible_owners(owner, roster),
         )
         for owner, by_stamp in attempts.items()
     ]
 
 
-def _ending_in(owner: str, roster: Sequence[Student]) -> list[str]:
+def _possible_owners(owner: str, roster: Sequence[Student]) -> list[str]:
     return [s.id for s in roster if any(owner.casefold().endswith(f"_{a}") for a in s.aliases)]
 
 
@@ -74,7 +74,7 @@ def _opening_lines(receipt: Entry | None) -> list[str]:
     return [*filter(str.strip, text[:2000].splitlines()), "", "", ""][:3]
 
 
-def _time(attempt: Attempt, printed: str, stamp: str, zone: tzinfo) -> None:
+def _set_time(attempt: Attempt, printed: str, stamp: str, zone: tzinfo) -> None:
     zone_name = re.search(r"\b(?![AP]M$)[A-Z]{2,5}([+-][\d:]+)?$", printed)
     attempt.submitted = parse_time(printed, zone)
     if attempt.submitted is None:
@@ -86,14 +86,14 @@ def _time(attempt: Attempt, printed: str, stamp: str, zone: tzinfo) -> None:
         )
 
 
-def _in_order(by_stamp: dict[str, Attempt]) -> list[Attempt]:
+def _oldest_first(by_stamp: dict[str, Attempt]) -> list[Attempt]:
     attempts = [by_stamp[stamp] for stamp in sorted(by_stamp)]
     # Stamps go backwards in the hour that the clocks repeat.
     timed = [(a.submitted, n) for n, a in enumerate(attempts) if a.submitted]
     return [attempts[n] for _, n in sorted(timed)] if len(timed) == len(attempts) else attempts
 
 
-def _title(stated: set[str], owners: list[str], roster: Sequence[Student]) -> str:
+def _assignment_prefix(stated: set[str], owners: list[str], roster: Sequence[Student]) -> str:
     """The title with its closing underscore. Both it and a username may hold underscores."""
     if len(stated) > 1:
         names = ", ".join(sorted(title[:-1] for title in stated))

@@ -2,7 +2,7 @@
 
 import re
 
-from collatelab.classroom.lms.export import Export, squeeze
+from collatelab.classroom.lms.export import Export, bare
 from collatelab.classroom.lms.table import Row
 from collatelab.core.errors import UserError
 
@@ -12,30 +12,34 @@ _BLACKBOARD_POINTS = re.compile(r"\[[^\[\]:]*:\s*([^\[\]\d]*)(\d[\d.,]*)\s*([^\[
 
 def find_column(export: Export, wanted: str | None) -> int:
     """By its whole heading, its title, its id, or words that only its title has."""
-    header, open_columns = export.table.header, _open_columns(export)
-    choices = "; ".join(header[column] for column in open_columns) or "none"
+    header, grade_columns = export.table.header, _grade_columns(export)
+    choices = "; ".join(header[column] for column in grade_columns) or "none"
     if wanted is None:
-        if len(open_columns) == 1:
-            return open_columns[0]
-        raise UserError(f"Say which column of {export.table.name} to fill. It has: {choices}.")
+        if len(grade_columns) == 1:
+            return grade_columns[0]
+        raise UserError(f"Say which column of {export.table.file} to fill. It has: {choices}.")
     words = _words(wanted)
     everything = range(len(header.values))
     found = (
         [c for c in everything if header[c] == wanted.strip()]
-        or [c for c in everything if words and words in _names(header[c])]
-        or [c for c in open_columns if words and f" {words} " in f" {_names(header[c])[1]} "]
+        or [c for c in everything if words and words in _heading_title_and_id(header[c])]
+        or [
+            c
+            for c in grade_columns
+            if words and f" {words} " in f" {_heading_title_and_id(header[c])[1]} "
+        ]
     )
-    found = [column for column in found if column in open_columns] or found
+    found = [column for column in found if column in grade_columns] or found
     if not found:
-        raise UserError(f"{export.table.name} has no column {wanted!r}. It has: {choices}.")
+        raise UserError(f"{export.table.file} has no column {wanted!r}. It has: {choices}.")
     if len(found) > 1:
         raise UserError(
-            f"{wanted!r} fits several columns of {export.table.name}: "
+            f"{wanted!r} fits several columns of {export.table.file}: "
             f"{'; '.join(header[column] for column in found)}. Give the whole heading."
         )
-    if found[0] not in open_columns:
+    if found[0] not in grade_columns:
         raise UserError(
-            f"{header[found[0]]!r} in {export.table.name} does not take grades. "
+            f"{header[found[0]]!r} in {export.table.file} does not take grades. "
             f"The columns that do: {choices}."
         )
     return found[0]
@@ -49,7 +53,7 @@ def column_maximum(export: Export, column: int, row: Row) -> float | None:
     elif export.kind == "blackboard":
         points = _BLACKBOARD_POINTS.search(heading)
         text = points[2] if points else ""
-        if points and squeeze(points[3]) in ("percentage", "letter", "text", "completeincomplete"):
+        if points and bare(points[3]) in ("percentage", "letter", "text", "completeincomplete"):
             raise UserError(
                 f"{heading!r} is shown as {points[3]}, not in points. In Blackboard, set its "
                 "primary display to Score, and download the file again."
@@ -61,15 +65,14 @@ def column_maximum(export: Export, column: int, row: Row) -> float | None:
     maximum = export.table.number(text)
     if maximum is None or maximum <= 0:
         raise UserError(
-            f"{export.table.name} gives {f'{text!r} as the' if text else 'no'} maximum for "
+            f"{export.table.file} gives {f'{text!r} as the' if text else 'no'} maximum for "
             f"{heading!r}, so scores cannot be scaled to it. Give the assignment a number of "
             "points, and use the export as it is downloaded."
         )
     return maximum
 
 
-def _open_columns(export: Export) -> list[int]:
-    """The columns that take grades."""
+def _grade_columns(export: Export) -> list[int]:
     header = export.table.header
     columns = [
         c for c, text in enumerate(header.values) if text and c not in export.fields.values()
@@ -81,7 +84,7 @@ def _open_columns(export: Export) -> list[int]:
             for column in columns
             if re.search(r"\(\d+\)$", header[column])
             or (points and export.table.number(points[column]) is not None)
-            if not (points and squeeze(points[column]) == "readonly")
+            if not (points and bare(points[column]) == "readonly")
         ]
     if export.kind == "blackboard":
         # A total is out of "up to" so many points.
@@ -96,7 +99,7 @@ def _open_columns(export: Export) -> list[int]:
     return columns
 
 
-def _names(heading: str) -> list[str]:
+def _heading_title_and_id(heading: str) -> list[str]:
     parts = _TITLE_AND_ID.fullmatch(heading)
     assert parts is not None
     return [_words(heading), _words(parts[1]), parts[2] or parts[3] or ""]

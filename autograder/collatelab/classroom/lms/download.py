@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from pathlib import Path
 
-from collatelab.classroom.lms import blackboard, canvas, folders, moodle
+from collatelab.classroom.lms import blackboard, canvas, exchange, moodle, plain
 from collatelab.classroom.lms.attempt import Attempt, Download, Sender, Unmatched
 from collatelab.classroom.lms.export import read_export
 from collatelab.classroom.lms.roster import safe_id
@@ -28,13 +28,13 @@ def sort_download(
     `worksheet` is Moodle's grading worksheet for this assignment, or a Canvas gradebook export
     if the roster lacks Canvas's ids. `assignment` picks one from nbgrader's exchange.
     """
-    entries = _entries(source)
+    entries = _list_entries(source)
     files = [entry for entry in entries if not entry.is_folder]
     export = read_export(worksheet) if worksheet else None
     strays = None
-    if folders.is_exchange(entries):
+    if exchange.recognises(entries):
         kind = "exchange"
-        senders, strays = folders.exchange_senders(entries, assignment, zone)
+        senders, strays = exchange.senders(entries, assignment, zone)
     elif moodle.recognises(files):
         kind, senders = "moodle", moodle.senders(files, export, zone)
     elif blackboard.recognises(files):
@@ -42,26 +42,26 @@ def sort_download(
     elif canvas.recognises(files, roster):
         kind, senders = "canvas", canvas.senders(files, roster, export)
     else:
-        kind, senders = "plain", folders.plain_senders(entries, roster, assignment)
+        kind, senders = "plain", plain.senders(entries, roster, assignment)
     if strays is None:
         claimed = {path for sender in senders for path in sender.files}
         strays = [entry for entry in files if entry.path not in claimed]
-    return _matched(kind, senders, strays, roster)
+    return _match_to_roster(kind, senders, strays, roster)
 
 
 def roster_of_senders(source: Path, assignment: str | None = None) -> list[Student]:
     """For a class with no roster: the names in a plain folder or an exchange. An LMS gives none."""
-    entries = _entries(source)
+    entries = _list_entries(source)
     kind = sort_download(source, [], zone=UTC, assignment=assignment).kind
     if kind == "exchange":
-        senders, _ = folders.exchange_senders(entries, assignment, UTC)
+        senders, _ = exchange.senders(entries, assignment, UTC)
     else:
-        senders = folders.plain_senders(entries, [], assignment) if kind == "plain" else []
+        senders = plain.senders(entries, [], assignment) if kind == "plain" else []
     names = [sender.person.login or sender.person.name for sender in senders]
     return [Student(safe_id(name), login=name) for name in names]
 
 
-def _entries(source: Path) -> list[Entry]:
+def _list_entries(source: Path) -> list[Entry]:
     if not source.exists():
         raise UserError(f"There is no file or folder at {source}.")
     try:
@@ -76,7 +76,7 @@ def _entries(source: Path) -> list[Entry]:
     return entries
 
 
-def _matched(
+def _match_to_roster(
     kind: str, senders: list[Sender], strays: list[Entry], roster: Sequence[Student]
 ) -> Download:
     matches = match(roster, {index: sender.person for index, sender in enumerate(senders)})
@@ -90,7 +90,7 @@ def _matched(
                 unmatched.append(Unmatched(sender.person.label, sender.advice))
                 doubtful.update(found.candidates)
         elif found.student and found.student not in attempts:
-            attempts[found.student] = _latest(sender, found.by_name)
+            attempts[found.student] = _latest_attempt(sender, found.by_name)
         else:
             candidates = sorted({*found.candidates, *sender.candidates})
             doubtful.update(candidates)
@@ -108,7 +108,7 @@ def _matched(
     )
 
 
-def _latest(sender: Sender, by_name: bool) -> Attempt:
+def _latest_attempt(sender: Sender, by_name: bool) -> Attempt:
     *earlier, attempt = sender.attempts
     if earlier:
         attempt.notes.append(f"This is the latest of {len(sender.attempts)} attempts.")

@@ -12,7 +12,7 @@ from collatelab.core.errors import UserError
 
 Kind = Literal["canvas", "moodle", "blackboard", "plain"]
 
-# Headings in lower case without spaces or punctuation; the earlier one wins.
+# The bare headings of each field; the earlier one wins.
 _HEADINGS = {
     "id": "id",
     "login": "sisloginid username loginid login userid user netid uid",
@@ -69,39 +69,42 @@ def read_export(path: Path) -> Export:
         fields.setdefault("id", fields.pop("participant"))
     points_row, people = None, {}
     for row in table.rows:
-        if any(squeeze(value) == "pointspossible" for value in row.values):
+        if any(bare(value) == "pointspossible" for value in row.values):
             points_row = row
         elif _is_person(kind, row, fields):
             people[row] = _person(kind, row, fields)
     return Export(kind, table, fields, people, points_row)
 
 
-def squeeze(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
+def bare(text: str) -> str:
+    """In lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", text.casefold())
 
 
-def modified_columns(header: Sequence[str]) -> list[int]:
+def last_modified_columns(header: Sequence[str]) -> list[int]:
     """Moodle's "Last modified (submission)" and "(grade)", found by shape in any language."""
-    openings = [re.fullmatch(r"([^()]+)\(\D+\)", heading) for heading in header]
+    openings = [re.fullmatch(r"([^()（）]+)[(（]\D+[)）]", heading) for heading in header]
     starts = [found[1] if found else "" for found in openings]
     return [column for column, start in enumerate(starts) if start and starts.count(start) == 2]
 
 
 def _header_score(values: Sequence[str]) -> int:
-    known = {squeeze(value) for value in values if len(value) < 40} & _KNOWN
-    return len(known) + bool(modified_columns(values))
+    known = {bare(value) for value in values if len(value) < 40} & _KNOWN
+    return len(known) + bool(last_modified_columns(values))
 
 
 def _column(header: Sequence[str], headings: Sequence[str]) -> int | None:
-    squeezed = [squeeze(heading) for heading in header]
-    return next((squeezed.index(heading) for heading in headings if heading in squeezed), None)
+    bare_header = [bare(heading) for heading in header]
+    return next(
+        (bare_header.index(heading) for heading in headings if heading in bare_header), None
+    )
 
 
 def _kind(table: Table, fields: dict[str, int]) -> Kind:
-    headings = set(map(squeeze, table.header.values))
+    headings = set(map(bare, table.header.values))
     if "id" in headings and (
         headings & {"sisuserid", "sisloginid"}
-        or any(squeeze(row[fields.get("name")]) == "pointspossible" for row in table.rows[:3])
+        or any(bare(row[fields.get("name")]) == "pointspossible" for row in table.rows[:3])
         or {"student", "section", "currentscore"} <= headings
     ):
         return "canvas"
@@ -110,7 +113,7 @@ def _kind(table: Table, fields: dict[str, int]) -> Kind:
     identifiers = [row[fields.get("participant", 0)] for row in table.rows]
     if identifiers and all(map(_PARTICIPANT.fullmatch, identifiers)):
         is_named = identifiers[0].casefold().startswith("participant")
-        if is_named or (modified_columns(table.header.values) and "first_name" not in fields):
+        if is_named or (last_modified_columns(table.header.values) and "first_name" not in fields):
             return "moodle"
     has_grades = any(re.search(r"\|\s*\d+$", heading) for heading in table.header.values)
     if "login" in fields and (has_grades or {"lastaccess", "availability"} <= headings):
@@ -131,19 +134,19 @@ def _moodle_fields(table: Table, fields: dict[str, int]) -> dict[str, int]:
 
 def _is_person(kind: Kind, row: Row, fields: dict[str, int]) -> bool:
     filled = [value for value in row.values if value]
-    if filled[0].startswith("#") or not any(squeeze(row[column]) for column in fields.values()):
+    if filled[0].startswith("#") or not any(bare(row[column]) for column in fields.values()):
         return False
     if kind == "canvas":
         # Student View makes a test student, whose login is 40 hexadecimal digits.
         login = row[fields.get("login")]
         is_test = re.fullmatch("[0-9a-f]{40}", login) or (
-            not login and squeeze(row[fields.get("name")]) in ("studenttest", "teststudent")
+            not login and bare(row[fields.get("name")]) in ("studenttest", "teststudent")
         )
         is_test = is_test and not row[fields.get("number")]
         return len(filled) > 1 and row[fields["canvas_id"]][:1].isdigit() and not is_test
     if kind == "moodle":
         return len(filled) > 1 and row[fields["participant"]][-1:].isdigit()
-    if squeeze(filled[0]) in ("total", "totals", "average"):
+    if bare(filled[0]) in ("total", "totals", "average"):
         return False
     # A sentence alone under the table, where an id belongs, is a remark.
     is_remark = len(filled) == 1 and " " in filled[0]

@@ -6,7 +6,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 from collatelab.classroom.lms.columns import column_maximum, find_column
-from collatelab.classroom.lms.export import Export, read_export, squeeze
+from collatelab.classroom.lms.export import Export, bare, read_export
 from collatelab.classroom.lms.student import Student, match
 from collatelab.classroom.lms.table import Row
 from collatelab.core.errors import UserError
@@ -60,9 +60,9 @@ def fill_column(
     for row, student in students.items():
         score, old = scores.get(student), row[index]
         maximum = column_maximum(export, index, row)
-        has_grade = table.number(old) is not None
-        if _is_closed(export, row, index):
-            kept[student] = old if squeeze(old) in _EXCUSED else f"{old} (locked)".strip()
+        has_grade = any(map(str.isdigit, old))
+        if _is_excused_or_locked(export, row, index):
+            kept[student] = old if bare(old) in _EXCUSED else f"{old} (locked)".strip()
         elif score is not None:
             grade = _scaled(score, out_of, maximum or out_of)
             cells[row], written[student] = str(grade).replace(".", mark), float(grade)
@@ -87,9 +87,9 @@ def fill_column(
     )
 
 
-def _is_closed(export: Export, row: Row, column: int) -> bool:
-    locked = squeeze(row[export.column("gradecanbechanged")]) == "no"
-    return locked or squeeze(row[column]) in _EXCUSED
+def _is_excused_or_locked(export: Export, row: Row, column: int) -> bool:
+    locked = bare(row[export.column("gradecanbechanged")]) == "no"
+    return locked or bare(row[column]) in _EXCUSED
 
 
 def _scaled(score: float, out_of: float, maximum: float) -> Decimal:

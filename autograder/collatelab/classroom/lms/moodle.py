@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from collatelab.classroom.lms.attempt import Attempt, Sender
-from collatelab.classroom.lms.export import Export, modified_columns
+from collatelab.classroom.lms.export import Export, last_modified_columns
 from collatelab.classroom.lms.student import Student, names_differ
 from collatelab.classroom.lms.table import Row
 from collatelab.classroom.lms.times import parse_time
@@ -36,12 +36,12 @@ def senders(files: Sequence[Entry], worksheet: Export | None, zone: tzinfo) -> l
         sender.attempts[0].entries.append(entry.at(*name["file"].split("/")))
         sender.attempts[0].text_only &= name["plugin"] != "file"
     if worksheet:
-        _apply(worksheet, found, zone)
+        _apply_worksheet(worksheet, found, zone)
     return list(found.values())
 
 
-def _apply(worksheet: Export, found: dict[str, Sender], zone: tzinfo) -> None:
-    file = worksheet.table.name
+def _apply_worksheet(worksheet: Export, found: dict[str, Sender], zone: tzinfo) -> None:
+    file = worksheet.table.file
     if worksheet.kind != "moodle":
         raise UserError(f"{file} is not a Moodle grading worksheet. {_ADVICE}")
     rows = {worksheet.participant(row): row for row in worksheet.people}
@@ -64,7 +64,7 @@ def _apply(worksheet: Export, found: dict[str, Sender], zone: tzinfo) -> None:
                 f"and {sender.person.name} in the download."
             )
         sender.person = person
-        _time(worksheet, row, sender.attempts[0], zone)
+        _set_time(worksheet, row, sender.attempts[0], zone)
     for number in found.keys() - rows.keys():
         found[number].attempts[0].notes.append("Not in the worksheet, so the time is unknown.")
 
@@ -74,15 +74,16 @@ def _with_group_apart(name: str) -> str:
     return f"{name} {name.replace('-', ' ')}"
 
 
-def _time(worksheet: Export, row: Row, attempt: Attempt, zone: tzinfo) -> None:
+def _set_time(worksheet: Export, row: Row, attempt: Attempt, zone: tzinfo) -> None:
     column = worksheet.column("lastmodifiedsubmission")
     if column is None:
-        column = next(iter(modified_columns(worksheet.table.header.values)), None)
+        column = next(iter(last_modified_columns(worksheet.table.header.values)), None)
     attempt.submitted = parse_time(row[column], zone)
     if attempt.submitted is None:
         attempt.notes.append(
             f"The time is unknown: line {row.line} of the worksheet gives {row[column]!r}. "
-            "Use the worksheet as Moodle wrote it, in English if need be."
+            "Use the worksheet as Moodle wrote it: a spreadsheet may shorten a date until its day, "
+            "month and year cannot be told apart."
         )
     if row[worksheet.column("status")].startswith("Draft"):
         attempt.notes.append("Moodle has this as a draft that was never submitted.")

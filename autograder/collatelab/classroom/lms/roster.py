@@ -1,6 +1,7 @@
 """The class list, from an export or a plain CSV file."""
 
 import hashlib
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -17,14 +18,19 @@ from collatelab.report.spreadsheet import csv_text
 _RESERVED_BY_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def read_roster(path: Path) -> list[Student]:
-    """The students, in order of id. A student listed twice, as for two sections, counts once."""
+def read_roster(path: Path, *, is_new: bool = False) -> list[Student]:
+    """The students, in order of id. A student listed twice, as for two sections, counts once.
+
+    Garbled names stop a roster that `is_new` to the class. One in use only draws a warning.
+    """
     export = read_export(path)
-    local_parts = Counter(_local(person).casefold() for person in set(export.people.values()))
+    if export.table.decoded.is_guess:
+        _doubt_names(export, is_new)
+    mailboxes = Counter(_mailbox(person).casefold() for person in set(export.people.values()))
     found: dict[str, tuple[Row, Student]] = {}
     for row, person in export.people.items():
-        shares_local_part = local_parts[_local(person).casefold()] > 1
-        key = _key(export, row, person, person.email if shares_local_part else _local(person))
+        shares_mailbox = mailboxes[_mailbox(person).casefold()] > 1
+        key = _id_source(export, row, person, person.email if shares_mailbox else _mailbox(person))
         student = replace(person, id=safe_id(key or person.name))
         if person.id and student.id != person.id and not person.login:
             student = replace(student, login=person.id)
@@ -56,15 +62,40 @@ def safe_id(text: str) -> str:
     return f"{safe or 's'}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
-def _local(person: Student) -> str:
+def _doubt_names(export: Export, refuse_garbled: bool) -> None:
+    accented = {row: p.name for row, p in export.people.items() if not p.name.isascii()}
+    if not accented:
+        return
+    garbled = [row for row, name in accented.items() if any(map(_is_in_no_name, name))]
+    rows = (garbled or list(accented))[:3]
+    examples = ", ".join(f"{accented[row]!r} on line {row.line}" for row in rows)
+    cause = (
+        f"{export.table.file} is not UTF-8, and does not say which language's letters it holds. "
+        f"Read as Western European, it has {examples}."
+    )
+    cure = "open the file in the spreadsheet that made it, and save it as 'CSV UTF-8'"
+    if garbled and refuse_garbled:
+        raise UserError(f"{cause} To keep the names, {cure}.")
+    logging.getLogger(__name__).warning(
+        "%s If that is wrong, %s under the name roster.csv, in the class's folder.", cause, cure
+    )
+
+
+def _is_in_no_name(character: str) -> bool:
+    """Such as the £ and ³ that Polish Ł and ł become."""
+    is_symbol = unicodedata.category(character) in ("Cc", "No", "Sc", "Sm", "So")
+    return is_symbol and not character.isascii()
+
+
+def _mailbox(person: Student) -> str:
     return person.email.partition("@")[0]
 
 
-def _key(export: Export, row: Row, person: Student, email: str) -> str:
+def _id_source(export: Export, row: Row, person: Student, email: str) -> str:
     """What the id is made from; "" in a file that has only names."""
     others = (email, person.number) if export.kind == "moodle" else (person.number, email)
     key = next(filter(None, (person.id, person.login, *others, person.canvas_id)), "")
-    where = f"{export.table.name}, line {row.line}"
+    where = f"{export.table.file}, line {row.line}"
     if re.fullmatch(r"\d[.,]\d+E\+\d+", key, re.IGNORECASE):
         raise UserError(
             f"{where}: a spreadsheet has rounded the id to {key}. Use the file as it was "

@@ -11,6 +11,7 @@ from typing import TypeVar
 Key = TypeVar("Key")
 
 _KEYS = ("canvas_id", "id", "login", "number", "email")
+# What a match rests on, from the surest down.
 _SAME_FIELD, _OTHER_FIELD, _WITHOUT_ZEROS, _NAME = range(4)
 
 
@@ -57,21 +58,19 @@ def match(roster: Sequence[Student], people: Mapping[Key, Student]) -> dict[Key,
             index[clue].add(student)
     found = {key: _candidates(index, person) for key, person in people.items()}
     claims: dict[Student, list[tuple[int, Student]]] = defaultdict(list)
-    for key, (strength, students) in found.items():
+    for key, (basis, students) in found.items():
         if len(students) == 1:
-            claims[students[0]].append((strength, people[key]))
+            claims[students[0]].append((basis, people[key]))
     matches = {}
-    for key, (strength, students) in found.items():
+    for key, (basis, students) in found.items():
         rivals = [
-            person
-            for other, person in (claims[students[0]] if students else [])
-            if other <= strength
+            person for other, person in (claims[students[0]] if students else []) if other <= basis
         ]
         # The same record twice is one person, as for two sections; the same name twice is not.
-        alone = len(rivals) == 1 or (strength < _NAME and set(rivals) == {people[key]})
+        alone = len(rivals) == 1 or (basis < _NAME and set(rivals) == {people[key]})
         ids = tuple(sorted(student.id for student in students))
         is_sure = len(students) == 1 and alone
-        matches[key] = Match(ids[0], ids, strength == _NAME) if is_sure else Match(None, ids)
+        matches[key] = Match(ids[0], ids, basis == _NAME) if is_sure else Match(None, ids)
     return matches
 
 
@@ -87,20 +86,26 @@ def _candidates(
     index: Mapping[tuple[int, str], set[Student]], person: Student
 ) -> tuple[int, list[Student]]:
     clues = list(_clues(person))
-    for strength in (_SAME_FIELD, _OTHER_FIELD, _WITHOUT_ZEROS, _NAME):
-        students = {s for clue in clues if clue[0] == strength for s in index.get(clue, ())}
-        if strength > _SAME_FIELD:
+    for basis in (_SAME_FIELD, _OTHER_FIELD, _WITHOUT_ZEROS, _NAME):
+        students = {s for clue in clues if clue[0] == basis for s in index.get(clue, ())}
+        if basis > _SAME_FIELD:
             students = {s for s in students if not _contradicts(s, person)}
         else:
             # A plain file's id may be no more than a row number, so alone it proves little.
-            sure = set(_exact(replace(person, id="")))
-            students = {s for s in students if sure & set(_exact(s)) or not _contradicts(s, person)}
-        if len(students) > 1 and strength == _SAME_FIELD:
+            sure = set(_same_field_clues(replace(person, id="")))
+            students = {
+                s
+                for s in students
+                if sure & set(_same_field_clues(s)) or not _contradicts(s, person)
+            }
+        if len(students) > 1 and basis == _SAME_FIELD:
             # Two students may share a placeholder such as "n/a" in one column.
-            agreed = {s: len(set(_clues(s)).intersection(_exact(person))) for s in students}
+            agreed = {
+                s: len(set(_clues(s)).intersection(_same_field_clues(person))) for s in students
+            }
             students = {s for s in students if agreed[s] == max(agreed.values())}
         if students:
-            return strength, list(students)
+            return basis, list(students)
     return _NAME, []
 
 
@@ -112,21 +117,21 @@ def _contradicts(student: Student, person: Student) -> bool:
     )
 
 
-def _exact(person: Student) -> list[tuple[int, str]]:
+def _same_field_clues(person: Student) -> list[tuple[int, str]]:
     values = ((key, getattr(person, key).casefold()) for key in _KEYS)
-    return [(_SAME_FIELD, f"{key}:{value}") for key, value in values if _is_telling(value)]
+    return [(_SAME_FIELD, f"{key}:{value}") for key, value in values if _identifies(value)]
 
 
 def _clues(person: Student) -> Iterable[tuple[int, str]]:
-    yield from _exact(person)
-    for alias in filter(_is_telling, person.aliases):
+    yield from _same_field_clues(person)
+    for alias in filter(_identifies, person.aliases):
         yield _OTHER_FIELD, alias
         if alias.isdigit():
             yield _WITHOUT_ZEROS, alias.lstrip("0")
     yield from ((_NAME, spelling) for spelling in _spellings(person.name))
 
 
-def _is_telling(value: str) -> bool:
+def _identifies(value: str) -> bool:
     """Not a placeholder, nor a long number that a spreadsheet has rounded to 1.23E+11."""
     return re.fullmatch(r"\W*|n/a|none|null|nan|\d[.,]\d+e\+\d+", value) is None
 

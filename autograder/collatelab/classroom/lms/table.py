@@ -1,5 +1,8 @@
-"""A table as people save it, with the place of every cell so that one can be rewritten alone."""
+"""A table as people save it: find its header, read its numbers, and rewrite one column."""
 
+import codecs
+import csv
+import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,17 +16,18 @@ from collatelab.core.errors import UserError
 
 MAX_BYTES = 20_000_000
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_HEADER_WITHIN_ROWS = 50
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\0\x1a"))
+
+# Moodle's feedback cell may hold a whole picture.
+csv.field_size_limit(MAX_BYTES)
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
+    last_line: int  # a cell in quotes may hold line breaks
     values: tuple[str, ...]
-    # Where each cell starts and ends in the text, quotes included.
-    spans: tuple[tuple[int, int], ...]
 
     def __getitem__(self, column: int | None) -> str:
         return self.values[column] if column is not None and column < len(self.values) else ""
@@ -31,7 +35,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    name: str
+    file: str
     decoded: Decoded
     delimiter: str
     header: Row
@@ -63,54 +67,65 @@ class Table:
 
     def with_cells(self, column: int, values: Mapping[Row, str]) -> bytes:
         """The file with new values in one column, and every other byte as it was."""
-        if self.decoded.damaged:
+        data, encoding = self.decoded.data, self.decoded.encoding
+        if data.startswith(codecs.BOM_UTF16_BE):
+            encoding = "utf-16-be"  # Python's "utf-16" would swap the bytes
+        try:
+            lines = _lines(data.decode(encoding))
+        except UnicodeDecodeError:
             raise UserError(
-                f"{self.name} has bytes that are not valid {self.decoded.encoding.upper()}, so it "
+                f"{self.file} has bytes that are not valid {encoding.upper()}, so it "
                 "cannot be written back as it was. Download it again."
-            )
-        text, pieces, done = self.decoded.text, [], 0
-        for row in sorted(values, key=lambda row: row.spans[0]):
-            start, end = row.spans[min(column, len(row.spans) - 1)]
-            absent = max(0, column + 1 - len(row.spans))
-            quoted = text[start:end].lstrip().startswith('"') or self.delimiter in values[row]
-            value = f'"{values[row]}"' if quoted else values[row]
-            pieces += [text[done : end if absent else start], self.delimiter * absent, value]
-            done = end
-        return self.decoded.mark + "".join([*pieces, text[done:]]).encode(self.decoded.encoding)
+            ) from None
+        for row in sorted(values, key=lambda row: -row.line):
+            cells, line_end = _cells_as_written(lines, row, self.delimiter)
+            cells += [""] * (column + 1 - len(cells))
+            quoted = cells[column].lstrip().startswith('"') or self.delimiter in values[row]
+            cells[column] = f'"{values[row]}"' if quoted else values[row]
+            lines[row.line - 1 : row.last_line] = [self.delimiter.join(cells) + line_end]
+        return "".join(lines).encode(encoding)
 
 
 def read_table(path: Path, header_score: Callable[[Sequence[str]], int]) -> Table | None:
-    """The header is the row, and the delimiter the one, that `header_score` rates highest.
+    """The header is the row, under any delimiter, that `header_score` rates highest.
 
     None if it rates no row above 0. Rows above the header and blank rows are left out.
     """
-    decoded = decode(_read(path))
-    text = decoded.text
-    if not text.translate(_INVISIBLE).strip():
+    decoded = decode(_read_bytes(path))
+    if not decoded.text.translate(_INVISIBLE).strip():
         raise UserError(f"{path} is empty.")
-    if re.match(r"\s*<(\?xml|!doctype|html|table)", text, re.IGNORECASE):
+    if re.match(r"\s*<(\?xml|!doctype|html|table)", decoded.text, re.IGNORECASE):
         raise UserError(f"{path} is a web page or XML, not a table. Download or save it as CSV.")
-    declared = re.match(r'"?sep=([^\w"\r\n])"?\W*?[\r\n]', text, re.IGNORECASE)
-    candidates = [
-        ((header_score(row.values), sum(map(bool, row.values)), -row.line), delimiter, row)
+    lines = _lines(decoded.text)
+    declared = re.match(r'"?sep=([^\w"\r\n])"?\W*?[\r\n]', lines[0], re.IGNORECASE)
+    headers = [
+        ((score, sum(map(bool, row.values)), -row.line), delimiter, row)
         for delimiter in (declared[1] if declared else _DELIMITERS)
-        for row in islice(_rows(text, delimiter), _HEADER_WITHIN)
+        for row in islice(_rows(lines, delimiter), _HEADER_WITHIN_ROWS)
+        if (score := header_score(row.values))
     ]
-    best = max((found for found in candidates if found[0][0]), key=lambda c: c[0], default=None)
-    if best is None:
+    if not headers:
         return None
-    _, delimiter, header = best
-    rows = tuple(
-        row
-        for row in _rows(text, delimiter)
-        if row.line > header.line and row.values != header.values
-    )
+    _, delimiter, header = max(headers, key=lambda found: found[0])
+    below = (row for row in _rows(lines, delimiter) if row.line > header.line)
+    rows = tuple(row for row in below if row.values != header.values)
     for row in rows:
-        _check(path, text, header, row, delimiter)
+        # Either fault would put cells under the wrong heading, or hide the rows below.
+        if any(map(_is_left_open, _cells_as_written(lines, row, delimiter)[0])):
+            raise UserError(
+                f"{path}, line {row.line}: a quotation mark is never closed. "
+                "The file may be cut off; download it again."
+            )
+        if any(row.values[len(header.values) :]) and not row.values[0].startswith("#"):
+            raise UserError(
+                f"{path}, line {row.line}: there are {len(row.values)} cells under "
+                f"{len(header.values)} headings. Put double quotes round a cell that holds "
+                f"{delimiter!r}."
+            )
     return Table(str(path), decoded, delimiter, header, rows)
 
 
-def _read(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -126,44 +141,34 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _check(path: Path, text: str, header: Row, row: Row, delimiter: str) -> None:
-    """Either fault would put cells under the wrong heading, or hide the rows below."""
-    for (start, end), value in zip(row.spans, row.values):
-        cell = text[start:end].strip()
-        unclosed = cell.startswith('"') and cell.count('"') % 2
-        if unclosed or (cell.startswith('"') and "\n" in value and not cell.endswith('"')):
-            raise UserError(
-                f"{path}, line {row.line}: a quotation mark is never closed. "
-                "The file may be cut off; download it again."
-            )
-    if any(row.values[len(header.values) :]) and not row.values[0].startswith("#"):
-        raise UserError(
-            f"{path}, line {row.line}: there are {len(row.values)} cells under "
-            f"{len(header.values)} headings. Put double quotes round a cell that holds "
-            f"{delimiter!r}."
-        )
+def _lines(text: str) -> list[str]:
+    """Unlike `splitlines`, this breaks only where CSV does."""
+    return io.StringIO(text, newline="").readlines()
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    # The csv module does not say where a cell lies, and rewriting one in place needs that.
-    stop = re.escape(delimiter)
-    cell = re.compile(rf'(?: *"((?:[^"]++|"")*+)")?([^{stop}\r\n]*)')
-    position, line = 0, 1
-    while position < len(text):
-        first, values, spans = position, [], []
-        while True:
-            found = cell.match(text, position)
-            assert found is not None
-            values.append(_clean((found[1] or "").replace('""', '"') + found[2]))
-            spans.append(found.span())
-            position = found.end()
-            if not text.startswith(delimiter, position):
-                break
-            position += 1
-        position += 2 if text.startswith("\r\n", position) else 1
-        if any(values):
-            yield Row(line, tuple(values), tuple(spans))
-        line += len(_LINE_END.findall(text, first, position))
+def _rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    for cells in reader:
+        if any(values := tuple(map(_clean, cells))):
+            yield Row(line, reader.line_num, values)
+        line = reader.line_num + 1
+
+
+def _cells_as_written(lines: Sequence[str], row: Row, delimiter: str) -> tuple[list[str], str]:
+    """The row's cells with their quotes and spaces, and its line end."""
+    own_lines = lines[row.line - 1 : row.last_line]
+    whole = "".join(own_lines)
+    text = whole.rstrip("\r\n")
+    pieces = iter(text.split(delimiter))
+    cells = next(csv.reader(own_lines, delimiter=delimiter, skipinitialspace=True))
+    written = [delimiter.join(islice(pieces, cell.count(delimiter) + 1)) for cell in cells]
+    return written, whole[len(text) :]
+
+
+def _is_left_open(cell: str) -> bool:
+    cell = cell.strip()
+    ends_badly = cell.count('"') % 2 == 1 or ("\n" in cell and not cell.endswith('"'))
+    return cell.startswith('"') and ends_badly
 
 
 def _clean(value: str) -> str:

@@ -3,63 +3,62 @@
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
+from typing import Any
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
-_MONTHS = (
-    "january jan januar janner janvier enero gennaio janeiro januari",
-    "february feb februar fevrier febrero febbraio fevereiro februari",
-    "march mar marz mars marzo marco maart",
-    "april apr avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june jun juni juin junio giugno junho",
-    "july jul juli juillet julio luglio julho",
-    "august aug aout agosto augustus",
-    "september sep sept septembre septiembre settembre setembro",
-    "october oct oktober octobre octubre ottobre outubro",
-    "november nov novembre noviembre novembro",
-    "december dec dezember decembre diciembre dicembre dezembro",
-)
-_MONTH = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
 # Abbreviations with several meanings (CST, IST, BST) count only as the course's own zone.
 _OFFSETS = {
     "UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3,
     "EST": -5, "EDT": -4, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9, "AEST": 10, "AEDT": 11,
 }  # fmt: skip
-_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?\s*(?:([ap])\.?\s?m\b\.?)?", re.I)
+_CLOCK_AND_ZONE = re.compile(
+    r"(?P<local>.*?\d:\d\d.*?)\s*(?:o'clock|Uhr|uur)?\s*"
+    r"(?P<zone>(?:GMT|UTC)?[+-][\d:]+|(?<![A-Za-z])(?![AP]M$)(?:[A-Z]\w?[A-Z]{1,3}|Z))?"
+)
+_HALF_OF_DAY = re.compile(r"(:\d\d) ?([ap])\.? ?m\b\.?", re.IGNORECASE)  # Spanish has "p. m."
+_LONGEST_TEXT = 100
 
 
 def parse_time(text: str, zone: tzinfo) -> datetime | None:
     """`zone` applies unless the text names its own. 02/03/2026 is ambiguous, and gives None."""
-    clock = _CLOCK.search(text)
-    date = _date(text[: clock.start()]) if clock else None
-    if clock is None or date is None:
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    text = _HALF_OF_DAY.sub(lambda found: f"{found[1]} {found[2].upper()}M", text)
+    parts = _CLOCK_AND_ZONE.fullmatch(text) if len(text) <= _LONGEST_TEXT else None
+    # A short year could be the day, and 2569 or 1405 is a year of another calendar.
+    if not parts or not re.search(r"(?<!\d)(19|20)\d\d(?!\d)", parts["local"]):
         return None
-    hour = int(clock[1])
-    if clock[5]:
-        hour = hour % 12 + 12 * (clock[5].lower() == "p")
-    micro = int((clock[4] or "").ljust(6, "0"))
+    readings = _readings(parts["local"])
+    if len(readings) != 1 or (local := readings.pop()).tzinfo:
+        return None
     try:
-        naive = datetime(*date, hour, int(clock[2]), int(clock[3] or 0), micro)
-        return _in_zone(naive, re.sub(r"o'clock|Uhr|uur", "", text[clock.end() :]).strip(), zone)
+        return _in_zone(local, parts["zone"] or "", zone)
     except (ValueError, OverflowError):
         return None
 
 
-def _date(text: str) -> tuple[int, int, int] | None:
-    if iso := re.search(r"(\d{4})[-/年]\s*(\d\d?)[-/月]\s*(\d\d?)", text):
-        return int(iso[1]), int(iso[2]), int(iso[3])
-    if short := re.search(r"(\d\d?)([./-])(\d\d?)\2(\d{4})", text):
-        first, second, year = int(short[1]), int(short[3]), int(short[4])
-        if short[2] == "." or first > 12 or first == second:
-            return year, second, first
-        return (year, first, second) if second > 12 else None
-    bare = unicodedata.normalize("NFKD", text.lower()).encode("ascii", "ignore").decode()
-    # The last, since a weekday comes first and "mar." is also a Tuesday.
-    months = [_MONTH[word] for word in re.findall("[a-z]+", bare) if word in _MONTH]
-    numbers = sorted(re.findall(r"\d+", bare), key=len)
-    if not months or len(numbers) != 2 or len(numbers[1]) != 4:
-        return None
-    return int(numbers[1]), months[-1], int(numbers[0])
+def _readings(text: str) -> set[datetime]:
+    try:
+        # nbgrader's stamps, which every command reads, need no slow import.
+        return {datetime.fromisoformat(text)}
+    except ValueError:
+        pass
+    if re.match(r"\D*\d{4}", text):
+        orders = ["YMD"]
+    else:
+        orders = ["DMY", "MDY"] if re.search(r"\d[/-]\d", text) else ["DMY"]
+    found = [_parser(order).get_date_data(text) for order in orders]
+    if found[0].locale == "pl":
+        # Croatian has some of the same names, for other months.
+        found.append(_parser("DMY", "hr").get_date_data(text))
+    return {each.date_obj for each in found if each.date_obj}
+
+
+@cache
+def _parser(order: str, language: str = "") -> Any:
+    from dateparser.date import DateDataParser
+
+    settings = {"DATE_ORDER": order, "STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
+    return DateDataParser([language] if language else None, settings=settings)
 
 
 def _in_zone(naive: datetime, name: str, zone: tzinfo) -> datetime | None:

@@ -9,9 +9,10 @@ if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parent))
     try:
         from collatelab.learn.precheck import main
+
+        sys.exit(main())
     except ModuleNotFoundError as error:
         sys.exit(
             f"This Python has no {error.name}. Keep the handout's folder together, and use the "
             "Python that runs your notebook, or run: python -m pip install -r requirements.txt"
         )
-    sys.exit(main())

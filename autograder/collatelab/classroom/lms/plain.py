@@ -1,60 +1,15 @@
-"""Downloads with no LMS behind them: a plain folder or zip, and nbgrader's exchange."""
+"""A folder or zip with no LMS behind it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
 
 from collatelab.classroom.lms.attempt import Attempt, Sender
 from collatelab.classroom.lms.student import Student, match
-from collatelab.classroom.lms.times import parse_time
-from collatelab.core.errors import UserError
 from collatelab.grading.layout import inside_wrapper, top_level
 from collatelab.notebook.submission.entry import Entry
 
-_EXCHANGE = re.compile(
-    r"(?P<user>.+)\+(?P<assignment>[^+]+)\+"
-    r"(?P<time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:[\d.]+(?: [+-]\d+| [A-Z]+)?)\s*(?:\+[\w=-]*)?"
-)
 
-
-def is_exchange(entries: Sequence[Entry]) -> bool:
-    """`inbound` itself, or the course's folder that holds it."""
-    return any(_exchange_name(entry) for entry in entries)
-
-
-def exchange_senders(
-    entries: Sequence[Entry], assignment: str | None, zone: tzinfo
-) -> tuple[list[Sender], list[Entry]]:
-    """The senders of one assignment, and the files in `inbound` that fit no submission."""
-    named = [(entry, name) for entry in entries if (name := _exchange_name(entry))]
-    present = sorted({name["assignment"] for _, name in named})
-    if assignment not in present and (assignment or present[1:]):
-        wanted = f"no submission of {assignment}" if assignment else "several assignments"
-        raise UserError(f"The exchange holds {wanted}. It has: {', '.join(present)}.")
-    attempts: dict[str, dict[str, Attempt]] = defaultdict(dict)
-    for entry, name in named:
-        if name["assignment"] == (assignment or present[0]):
-            new = Attempt(submitted=parse_time(name["time"], zone))
-            attempt = attempts[name["user"]].setdefault(name[0], new)
-            inside = entry.parts[entry.parts.index(name[0]) + 1 :]
-            if not entry.is_folder and inside != ("timestamp.txt",):
-                attempt.entries.append(entry.at(*inside or entry.parts[-1:]))
-    never = datetime.min.replace(tzinfo=UTC)
-    senders = [
-        Sender(
-            Student("", login=user),
-            sorted(by_folder.values(), key=lambda attempt: attempt.submitted or never),
-            list(by_folder),
-        )
-        for user, by_folder in attempts.items()
-    ]
-    in_course = any(entry.parts[0] == "inbound" for entry, _ in named)
-    inbound = (entry for entry in entries if entry.parts[0] == "inbound" or not in_course)
-    return senders, [e for e in inbound if not e.is_folder and not _exchange_name(e)]
-
-
-def plain_senders(
+def senders(
     entries: list[Entry], roster: Sequence[Student], assignment: str | None
 ) -> list[Sender]:
     """Each file or folder is named after its student, perhaps among other words."""
@@ -80,10 +35,6 @@ def plain_senders(
         is_first_folder = sender is new and all(entry.parts[1:] for entry in files)
         attempt.entries += [e.at(*e.parts[is_first_folder:]) for e in wanted or files]
     return list(found.values())
-
-
-def _exchange_name(entry: Entry) -> re.Match[str] | None:
-    return _EXCHANGE.fullmatch(entry.parts[entry.parts[0] == "inbound" and len(entry.parts) > 1])
 
 
 def _owners(name: str, roster: Sequence[Student]) -> list[Student]:
