@@ -64,6 +64,7 @@ def test_settings_as_people_save_them(tmp_path, content):
         ("due =", "contract_seed = 1\ndue =", "families is missing"),
         ("due =", "contract_seed = 1\nfamilies = []\ndue =", "one or more names"),
         ("2020-03-05", "soon", f"assignments.{LESSON}.extensions.a.b is 'soon'"),
+        ("= 10", "=\xa010", "unusual space"),
         ("= 10", "= 110", "from 0 to 100"),
         ("= 10", "= nan", "from 0 to 100"),
         ("= 10", "= true", "must be a number"),

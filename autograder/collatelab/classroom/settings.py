@@ -187,4 +187,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
         advice = " Text and dates go in straight quotes, and decimals take a point."
+        if re.search(r"[^\S \t]", line):
+            advice = " The line has an unusual space, as pasted text may. Type it again."
         raise UserError(f"{path} is not valid TOML: {error}.{advice}\n  {line}".strip()) from None
