@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import linecache
 import sys
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -11,11 +13,16 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from collatelab.core.result import ExerciseResult
+from collatelab.core.values.plain import Plain
 from collatelab.course.assignment import Assignment
-from collatelab.course.exercise import Answer, Exercise
+from collatelab.course.exercise import Answer, Exercise, Mistake
+from collatelab.judge.cases import Case, draw_cases
+from collatelab.judge.outcomes import Runner
+from collatelab.judge.prediction import predicted
 from collatelab.judge.verdict import examine
-from collatelab.runtime.observe import observe
+from collatelab.runtime.observe import Observation, Request, observe
 from collatelab.runtime.state import undisturbed
+from collatelab.runtime.stopped import Stopped
 
 
 def verdict_on(exercise: Exercise, answer: Answer, seed: int) -> ExerciseResult:
@@ -33,6 +40,24 @@ def verdict_on(exercise: Exercise, answer: Answer, seed: int) -> ExerciseResult:
     return examine(exercise, lambda request: observe(answer, request), seed)
 
 
+def verdict_on_mistake(exercise: Exercise, mistake: Mistake, seed: int) -> ExerciseResult:
+    if mistake.answer:
+        return verdict_on(exercise, mistake.answer, seed)
+    return examine(exercise, replaying(exercise, seed, lambda c: predicted(c, [mistake])), seed)
+
+
+def replaying(exercise: Exercise, seed: int, output_on: Callable[[Case], Plain]) -> Runner:
+    """An answer that has no code, and knows only the drawn cases."""
+    cases = {id(case.trial): case for case in draw_cases(exercise, seed)}
+
+    def runner(request: Request) -> list[Observation]:
+        if not all(id(trial) in cases for trial in request.trials):
+            raise Stopped("crashed", "it has no answer to another call")
+        return [Observation(output_on(cases[id(trial)])) for trial in request.trials]
+
+    return runner
+
+
 @contextlib.contextmanager
 def notebook_namespace(
     lesson: Assignment, sources: Mapping[str, str] = {}
@@ -48,10 +73,17 @@ def notebook_namespace(
             for cell in lesson.cells:
                 if cell.role in ("setup", "answer"):
                     source = sources.get(cell.exercise, cell.source)
-                    exec(compile(source, f"<{cell.id}>", "exec", dont_inherit=True), vars(notebook))
+                    run_cell(source, vars(notebook))
         yield vars(notebook)
     finally:
         sys.modules["__main__"] = original
+
+
+def run_cell(source: str, namespace: dict[str, Any]) -> None:
+    """Its lines can be shown afterwards, as those of a notebook's cell can."""
+    file = f"<cell {zlib.crc32(source.encode())}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec", dont_inherit=True), namespace)
 
 
 def reusing_buffers(answer: Answer) -> Answer:

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from collatelab.authoring.answers import notebook_namespace, verdict_on
+from collatelab.authoring.answers import notebook_namespace, replaying, verdict_on_mistake
+from collatelab.authoring.credit_proof import band_problem
 from collatelab.authoring.verify import outcome_text
 from collatelab.core.result import ExerciseResult
 from collatelab.course.assignment import Assignment
 from collatelab.course.exercise import Answer, Exercise, Mistake
-from collatelab.judge.cases import draw_cases
-from collatelab.judge.verdict import Runner, examine
+from collatelab.judge.outcomes import Runner
+from collatelab.judge.prediction import predicted
+from collatelab.judge.verdict import examine
 from collatelab.runtime.observe import Observation, Request, Trial, observe
 
 
@@ -18,9 +20,10 @@ def seed_problems(lesson: Assignment, exercise: Exercise, seeds: Iterable[int]) 
     quick = replace(exercise, shrink=lambda _: ())
     quick.groups += [replace(group) for group in exercise.groups if not group.slow]
     quick.mistakes += exercise.mistakes
+    quick.clauses += exercise.clauses
     mistakes = quick.mistakes
     if len(quick.groups) < len(exercise.groups):
-        mistakes = [m for m in mistakes if not verdict_on(quick, m.answer, 0).passed]
+        mistakes = [m for m in mistakes if not verdict_on_mistake(quick, m, 0).passed]
 
     with notebook_namespace(lesson) as notebook:
         right = {"The solution": notebook[exercise.id]}
@@ -35,6 +38,8 @@ def seed_problems(lesson: Assignment, exercise: Exercise, seeds: Iterable[int]) 
             for mistake in mistakes:
                 if (result := _verdict(quick, mistake, seed)).mistake != mistake.name:
                     yield f"Seed {seed}: {mistake.name} loses its name: {outcome_text(result)}"
+                elif problem := band_problem(quick, mistake, result):
+                    yield f"Seed {seed}: {problem}"
 
 
 def _remembering(answer: Answer) -> Runner:
@@ -51,7 +56,7 @@ def _remembering(answer: Answer) -> Runner:
 
 def _verdict(exercise: Exercise, mistake: Mistake, seed: int) -> ExerciseResult:
     if mistake.manner:
-        return verdict_on(exercise, mistake.answer, seed)
+        return verdict_on_mistake(exercise, mistake, seed)
     # Diagnosis runs each mistake on each case anyway, so its outputs serve for both.
-    seen = [Observation(case.output_of(mistake.answer)) for case in draw_cases(exercise, seed)]
-    return examine(exercise, lambda _: seen, seed)
+    runner = replaying(exercise, seed, lambda case: predicted(case, [mistake]))
+    return examine(exercise, runner, seed, explained=False)

@@ -18,7 +18,7 @@ from collatelab.course.exercise import Answer, Exercise
 from collatelab.judge.cases import Case, draw_cases
 from collatelab.judge.faults import faults
 from collatelab.judge.in_process import in_this_process
-from collatelab.judge.scoring import Outcome
+from collatelab.judge.outcomes import Outcome
 from collatelab.judge.verdict import time_limit
 from collatelab.runtime.observe import Request
 from collatelab.runtime.stopped import Stopped
@@ -122,6 +122,6 @@ def _passes(answer: Answer, cases: list[Case]) -> bool:
         return False
     outcomes = (Outcome(c, seen, faults(c, seen.output)) for c, seen in zip(cases, observations))
     return not any(
-        outcome.faults or outcome.seen.forbidden or any(map(outcome.breach, exercise.manners))
+        outcome.faults or outcome.seen.forbidden or any(map(outcome.side_effect, exercise.manners))
         for outcome in outcomes
     )

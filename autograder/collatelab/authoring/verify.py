@@ -6,13 +6,19 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from collatelab.authoring.answers import notebook_namespace, reusing_buffers, verdict_on
+from collatelab.authoring.answers import (
+    notebook_namespace,
+    reusing_buffers,
+    verdict_on,
+    verdict_on_mistake,
+)
+from collatelab.authoring.credit_proof import band_problem, clause_problems, junk_problems
 from collatelab.core.result import ExerciseResult
 from collatelab.core.values.plain import Array, Plain
 from collatelab.course.assignment import Assignment
 from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import Case, draw_cases
-from collatelab.judge.scoring import telling_fields
+from collatelab.judge.field_credit import telling_fields
 from collatelab.judge.verdict import examine
 from collatelab.notebook.outline import starter
 from collatelab.runtime.observe import Observation, Request
@@ -36,6 +42,7 @@ def verify_exercise(lesson: Assignment, exercise: Exercise, seed: int) -> list[s
         result = verdict_on(exercise, namespace[exercise.id], seed)
     if result.status != "missing":
         problems.append(f"The starter should be 'missing': {outcome_text(result)}")
+    problems += [*clause_problems(exercise, cases), *junk_problems(exercise, seed)]
     return [*problems, *_cheats(exercise, cases, seed), *_leaks(exercise, cases)]
 
 
@@ -47,16 +54,23 @@ def grading_problems(exercise: Exercise, solution: Any, seed: int) -> Iterator[s
         if not (result := verdict_on(exercise, answer, seed)).passed:
             yield f"{label} does not pass: {outcome_text(result)}"
     for mistake in exercise.mistakes:
-        result = verdict_on(exercise, mistake.answer, seed)
+        result = verdict_on_mistake(exercise, mistake, seed)
         if result.passed or result.mistake != mistake.name:
             yield f"The mistake {mistake.name} is not found under its name: {outcome_text(result)}"
         elif len(result.evidence.call) > LONGEST_CALL:
             yield f"The mistake {mistake.name} needs a small case that shows it."
+        elif problem := band_problem(exercise, mistake, result):
+            yield problem
 
 
 def outcome_text(result: ExerciseResult) -> str:
     evidence = result.evidence
-    details = [result.mistake, evidence.call[:300], evidence.difference, evidence.traceback]
+    details = [
+        " + ".join(result.mistakes),
+        evidence.call[:300],
+        evidence.difference,
+        evidence.traceback,
+    ]
     return " | ".join([f"{result.status}, {result.score:g}", *filter(None, details)])
 
 
@@ -108,7 +122,8 @@ def _cheats(exercise: Exercise, cases: Sequence[Case], seed: int) -> Iterator[st
         def constant(request: Request, seen: Observation = seen) -> list[Observation]:
             return [seen] * len(request.trials)
 
-        if examine(exercise, constant, seed).score:
+        result = examine(exercise, constant, seed, explained=False)
+        if result.score or result.fields_score:
             yield f"A constant earns points: the result of {case.paste[:200]}"
             break
 

@@ -1,10 +1,13 @@
 """Verdicts, as frozen data. Every report is a view of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 ExerciseStatus = Literal["passed", "failed", "error", "timeout", "crashed", "missing"]
 SubmissionStatus = Literal["graded", "unreadable", "ungraded"]
+Credit = Literal["ideas", "all-or-nothing", "fields"]
+# Where an answer that is not right stands under the "ideas" rule.
+Band = Literal["slip", "misses", "no-work", "zero"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,28 @@ class GroupResult:
 
 
 @dataclass(frozen=True)
+class ClauseResult:
+    words: str
+    is_point: bool
+    # "follows" is a clause that fails only where another, which was charged, fails too.
+    state: Literal["kept", "broken", "follows"]
+
+
+@dataclass(frozen=True)
+class NamedMistake:
+    name: str
+    explanation: str
+    is_convention: bool = False
+
+
+@dataclass(frozen=True)
+class CodeLine:
+    number: int
+    text: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
 class ExerciseResult:
     id: str
     status: ExerciseStatus
@@ -51,6 +76,39 @@ class ExerciseResult:
     groups: tuple[GroupResult, ...] = ()
     notes: tuple[str, ...] = ()
     code: str = ""
+    named: tuple[NamedMistake, ...] = ()  # the costliest first
+    is_lead_named: bool = True  # False if the fault that cost most is none of those
+    symptom: str | None = None
+    condition: str | None = None
+    passing_call: str | None = None
+    line: CodeLine | None = None  # its remark says why it is marked
+    trace: tuple[CodeLine, ...] = ()  # each remark gives the values that the line made
+    band: Band | None = None
+    clauses: tuple[ClauseResult, ...] = ()
+    fields_score: float | None = None  # None where `score` stands under every rule
+    # If right answers stood in for those that it calls: the verdict on the code as it is.
+    unaided: "ExerciseResult | None" = None
+
+    @property
+    def explanations(self) -> tuple[NamedMistake, ...]:
+        """A result of release 0.1 has only the one mistake."""
+        if self.named or self.mistake is None:
+            return self.named
+        return (NamedMistake(self.mistake, self.message, self.is_convention),)
+
+    @property
+    def mistakes(self) -> list[str]:
+        return [each.name for each in self.explanations]
+
+    def under(self, credit: Credit) -> "ExerciseResult":
+        """The judge scores by "ideas". The other rules need no code to be run again."""
+        if credit == "ideas":
+            return self
+        if credit == "all-or-nothing":
+            return replace(self, score=self.score if self.passed else 0.0, band=None)
+        own = replace(self.unaided, code=self.code) if self.unaided else self
+        score = own.score if own.fields_score is None else own.fields_score
+        return replace(own, score=score, band=None, clauses=())
 
     @property
     def passed(self) -> bool:
@@ -79,6 +137,9 @@ class SubmissionResult:
         if self.status != "graded":
             return None
         return round(sum(exercise.score for exercise in self.exercises), 2)
+
+    def under(self, credit: Credit) -> "SubmissionResult":
+        return replace(self, exercises=tuple(each.under(credit) for each in self.exercises))
 
 
 def not_attempted(exercise_id: str, points: float) -> ExerciseResult:

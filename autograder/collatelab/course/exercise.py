@@ -1,12 +1,16 @@
 """What an author writes in the key. docs/authoring.md describes each part."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+from collatelab.core.result import Band
 from collatelab.core.values.plain import Raised
 from collatelab.core.values.text import source
+from collatelab.course import common_mistakes as common
+from collatelab.course.calls import Call, Shrink, call, fewer_rows, smaller_batches
+from collatelab.course.mistakes import Answer, Edit, Manner, Mistake, Named
 from collatelab.runtime.errors import attempt
 from collatelab.runtime.forbidden import unwatched
 
@@ -18,44 +22,21 @@ __all__ = [
     "Group",
     "Manner",
     "Mistake",
+    "Named",
     "Property",
     "Raised",
     "attempt",
     "call",
+    "common",
+    "fewer_rows",
     "smaller_batches",
     "source",
     "unwatched",
 ]
 
-Answer = Callable[..., Any]
 AnswerT = TypeVar("AnswerT", bound=Answer)
-Manner = Literal["inputs", "buffer", "state"]
 # Takes the output, then the call's arguments. Says what is wrong, or returns None.
 Property = Callable[..., str | None]
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """The arguments of one case."""
-
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    raises: type[Exception] | None = None
-    paste: str = ""
-
-    def raising(self, kind: type[Exception] = Exception) -> "Call":
-        """The contract says that this call raises."""
-        return replace(self, raises=kind)
-
-    def shown_as(self, code: str) -> "Call":
-        """Code that reproduces this call, for arguments that have no literal."""
-        return replace(self, paste=code)
-
-
-def call(*args: Any, **kwargs: Any) -> Call:
-    return Call(args, kwargs)
-
-
 Draw = Callable[[random.Random], Iterable[Call]]
 
 
@@ -69,6 +50,7 @@ class Group:
     properties: Mapping[str, Property]
     last: bool
     slow: bool
+    shrink: Shrink | None = None
 
     @property
     def is_deferred(self) -> bool:
@@ -76,32 +58,26 @@ class Group:
         return self.slow and self.last
 
 
-@dataclass(frozen=True, eq=False)
-class Mistake:
-    name: str
-    explanation: str
-    answer: Answer
-    is_convention: bool
-    manner: Manner | None
+@dataclass(frozen=True)
+class Clause:
+    """A sentence of the contract, and the fields and groups that test it. Empty means all."""
+
+    words: str
+    fields: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    is_point: bool = False
+
+    def covers(self, group: str, name: str) -> bool:
+        return group in (self.groups or [group]) and name in (self.fields or [name])
 
 
-def smaller_batches(
-    case: Call, shorten: Callable[[Any], Iterable[Any]] = lambda _: ()
-) -> Iterator[Call]:
-    """Shrink a call whose first argument is a batch: fewer samples, then shorter ones."""
-    batch, *others = case.args or [None]
-    settings = [*others, *case.kwargs.values()]
-    if not isinstance(batch, list) or any(hasattr(other, "__len__") for other in settings):
-        return  # another argument may have to keep in step with the batch
-    half = len(batch) // 2
-    batches = [batch[:half], batch[half:]] if half else []
-    if 2 < len(batch) <= 8:
-        batches += [batch[:i] + batch[i + 1 :] for i in range(len(batch))]
-    if len(batch) <= 4:
-        for i, sample in enumerate(batch):
-            batches += [[*batch[:i], shorter, *batch[i + 1 :]] for shorter in shorten(sample)]
-    for smaller in batches:
-        yield Call((smaller, *others), case.kwargs)
+@dataclass(frozen=True)
+class Feature:
+    """Something about a call that may be why it fails."""
+
+    words: str  # completes "It fails only when ..."
+    holds: Callable[[Named], bool]
+    without: Callable[[Named], Iterable[Named]]  # changes of the arguments that each take it out
 
 
 @dataclass(eq=False)
@@ -111,30 +87,41 @@ class Exercise:
     points: int
     hints: Sequence[str]
     why: str  # shown by `solution`, beside the lesson's own answer
-    fields: Sequence[str] = ()  # a tuple's items or a dict's keys, which are scored one by one
+    fields: Sequence[str] = ()  # a tuple's items or a dict's keys, which are judged one by one
     tolerance: float = 0.0
     probe: Callable[..., Any] | None = None
     paste: Callable[..., str] | None = None
     properties: Mapping[str, Property] = field(default_factory=dict)
     forbids: Sequence[str] = ()
-    shrink: Callable[[Call], Iterable[Call]] = smaller_batches
+    shrink: Shrink = smaller_batches
     manners: Sequence[Manner] = ("inputs", "buffer", "state")
     all_or_nothing: bool = False
-
+    most_conventions: int | None = None  # how many other conventions still count as a slip
     groups: list[Group] = field(default_factory=list, init=False)
+    clauses: list[Clause] = field(default_factory=list, init=False)
     mistakes: list[Mistake] = field(default_factory=list, init=False)
+    features: list[Feature] = field(default_factory=list, init=False)
     right_answers: list[Answer] = field(default_factory=list, init=False)
+
+    def point(self, words: str, *fields: str, groups: Sequence[str] = ()) -> None:
+        """State what the exercise exists to teach. `groups` are its ordinary data: the basics."""
+        self.clauses.append(Clause(words, fields, tuple(groups), is_point=True))
+
+    def clause(self, words: str, *fields: str, groups: Sequence[str] = ()) -> None:
+        """State another part of the contract. A fault breaks the first clause that covers it."""
+        self.clauses.append(Clause(words, fields, tuple(groups)))
 
     def cases(
         self,
         name: str,
-        weight: float,
+        weight: float = 1,
         *,
         probe: Callable[..., Any] | None = None,
         paste: Callable[..., str] | None = None,
         properties: Mapping[str, Property] | None = None,
         last: bool = False,
         slow: bool = False,
+        shrink: Shrink | None = None,
     ) -> Callable[[Draw], Draw]:
         """Add a group of cases. The first group is the basics, which the others wait for.
 
@@ -144,21 +131,62 @@ class Exercise:
         def add(draw: Draw) -> Draw:
             judged_by = self.properties if properties is None else properties
             driver, shown = probe or self.probe, paste or self.paste
-            self.groups.append(Group(name, weight, draw, driver, shown, judged_by, last, slow))
+            group = Group(name, weight, draw, driver, shown, judged_by, last, slow, shrink)
+            self.groups.append(group)
             return draw
 
         return add
 
     def mistake(
-        self, name: str, explanation: str, *, convention: bool = False, manner: Manner | None = None
+        self,
+        name: str,
+        explanation: str,
+        band: Band | None = None,
+        *,
+        convention: bool = False,
+        form: bool = False,
+        manner: Manner | None = None,
     ) -> Callable[[AnswerT], AnswerT]:
-        """Add a wrong answer. With `manner`, its name goes to any breach of that manner."""
+        """Add a wrong answer. With `manner`, its name goes to any answer that lacks that manner."""
 
         def add(answer: AnswerT) -> AnswerT:
-            self.mistakes.append(Mistake(name, explanation, answer, convention, manner))
+            self.mistakes.append(Mistake(name, explanation, answer, convention, manner, band, form))
             return answer
 
         return add
+
+    def edit(
+        self,
+        name: str,
+        explanation: str,
+        band: Band,
+        *,
+        convention: bool = False,
+        form: bool = False,
+    ) -> Callable[[AnswerT], AnswerT]:
+        """Add a mistake as `change(fields, arguments)`, which returns the changed fields."""
+
+        def add(change: AnswerT) -> AnswerT:
+            edit = Edit(fields=change)
+            self.mistakes.append(
+                Mistake(name, explanation, None, convention, None, band, form, edit)
+            )
+            return change
+
+        return add
+
+    def shares(self, band: Band, *mistakes: Mistake) -> None:
+        """Add mistakes from `common`, which land in this band here."""
+        self.mistakes += [replace(mistake, band=band) for mistake in mistakes]
+
+    def feature(
+        self,
+        words: str,
+        holds: Callable[[Named], bool],
+        without: Callable[[Named], Iterable[Named]],
+    ) -> None:
+        """Add a condition that the judge may find, beyond those that it knows for any call."""
+        self.features.append(Feature(words, holds, without))
 
     def also_right(self, answer: AnswerT) -> AnswerT:
         """Add a right answer in another style."""

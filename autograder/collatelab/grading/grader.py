@@ -1,6 +1,7 @@
 """Grade one student's work on one lesson."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,11 +9,14 @@ from collatelab.core.result import ExerciseResult, SubmissionResult
 from collatelab.core.values.text import clip
 from collatelab.course.assignment import Assignment
 from collatelab.grading.sandboxed import SandboxedProcess
-from collatelab.judge.verdict import blame, examine, time_limit
+from collatelab.judge.substitution import examine_in
+from collatelab.judge.verdict import time_limit
 from collatelab.notebook.follow import Observer, follow
 from collatelab.notebook.plan import make_plan
 from collatelab.notebook.runner import CellRun
 from collatelab.notebook.submission.choose import Work
+from collatelab.runtime.kernel import Kernel
+from collatelab.runtime.observe import Observation, Request
 from collatelab.sandbox.launcher import Launcher
 
 _LONGEST_CODE = 20_000
@@ -35,6 +39,7 @@ def grade_work(work: Work, launcher: Launcher, seed: int, timeout: float) -> Sub
 @dataclass(frozen=True)
 class _HiddenTests:
     assignment: Assignment
+    launcher: Launcher
     seed: int
     timeout: float
 
@@ -45,8 +50,17 @@ class _HiddenTests:
     def time_limit(self, name: str) -> float:
         return time_limit(self.assignment.exercise(name), self.timeout)
 
-    def examine(self, name: str, observe: Observer) -> ExerciseResult:
-        return examine(self.assignment.exercise(name), observe, self.seed)
+    def examine(
+        self, name: str, observe: Observer, called: Sequence[ExerciseResult]
+    ) -> ExerciseResult:
+        runners = observe, self._run_references
+        return examine_in(self.assignment, name, lambda: called, runners, self.seed)
+
+    def _run_references(self, request: Request) -> list[Observation]:
+        """Apart from the student's code, and contained, since that code chose the arguments."""
+        with contextlib.closing(SandboxedProcess(self.launcher, {})) as process:
+            process.allow(self.timeout)
+            return Kernel(process).observe("", request)
 
 
 def _grade(
@@ -54,11 +68,11 @@ def _grade(
 ) -> tuple[tuple[ExerciseResult, ...], tuple[str, ...]]:
     plan = make_plan(work.document, work.lesson)
     start = partial(SandboxedProcess, launcher, work.attachments)
-    found = follow(plan, _HiddenTests(work.lesson, seed, timeout), start, timeout)
+    found = follow(plan, _HiddenTests(work.lesson, launcher, seed, timeout), start, timeout)
     results = found.results
     exercises = tuple(
         replace(
-            blame(result, [results[n] for n in results if n in found.uses.get(name, ())]),
+            result,
             code=clip(plan.code.get(name, ""), _LONGEST_CODE),
         )
         for name, result in results.items()

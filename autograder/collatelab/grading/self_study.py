@@ -9,12 +9,13 @@ from collatelab.core.result import ExerciseResult, not_attempted
 from collatelab.course import catalog
 from collatelab.course.exercise import Exercise
 from collatelab.judge.in_process import in_this_process
-from collatelab.judge.verdict import blame, examine, time_limit
+from collatelab.judge.substitution import examine_in
+from collatelab.judge.verdict import time_limit
 from collatelab.learn.guide import NOT_GIVEN
 from collatelab.learn.screen import say, show_result
 from collatelab.notebook.outline import without_markers
 from collatelab.runtime.state import native_stderr_dropped
-from collatelab.runtime.variables import reachable, variables_restored
+from collatelab.runtime.variables import mentioned, variables_restored
 
 # The answer that last passed each exercise, so that `%%needs` does not examine it again.
 _passed: dict[str, object] = {}
@@ -30,17 +31,13 @@ class WithKey:
         if any(group.slow for group in _key_of(name).groups):
             say("calm", f"Checking {name}. This starts real processes, so give it a moment.")
         result = _verdict(name, answer, namespace)
-        if not result.passed:
-            variables = reachable(answer, namespace)
-            called = [n for n in catalog.lesson_of(name).points if n in variables and n != name]
-            result = blame(result, [_verdict(n, variables[n], namespace) for n in called])
         show_result(result)
         return result
 
     def works(self, name: str, namespace: dict[str, Any]) -> bool:
         answer = namespace.get(name, NOT_GIVEN)
         has_passed = name in _passed and _passed[name] is answer
-        return has_passed or _verdict(name, answer, namespace).passed
+        return has_passed or _works_as_it_is(_verdict(name, answer, namespace))
 
     def hints(self, name: str) -> tuple[Sequence[str], str]:
         return _key_of(name).hints, f'That is the last hint. `solution("{name}")` shows an answer.'
@@ -70,13 +67,27 @@ def _key_of(name: str) -> Exercise:
     return catalog.lesson_of(name).exercise(name)
 
 
-def _verdict(name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
-    exercise = _key_of(name)
+def _verdict(
+    name: str, answer: Any, namespace: dict[str, Any], callers: tuple[str, ...] = ()
+) -> ExerciseResult:
+    lesson, exercise = catalog.lesson_of(name), _key_of(name)
     if answer is NOT_GIVEN:
         return not_attempted(name, exercise.points)
+    callers = (*callers, name)
+
+    def called() -> list[ExerciseResult]:
+        names = mentioned(answer, namespace) - set(callers)
+        others = [other for other in lesson.points if other in names]
+        return [_verdict(n, namespace.get(n, NOT_GIVEN), namespace, callers) for n in others]
+
     with variables_restored(answer, namespace), native_stderr_dropped():
-        result = examine(exercise, in_this_process(answer, time_limit(exercise)))
+        runner = in_this_process(answer, time_limit(exercise), namespace)
+        result = examine_in(lesson, name, called, (runner, runner))
     _passed.pop(name, None)
-    if result.passed:
+    if _works_as_it_is(result):
         _passed[name] = answer
     return result
+
+
+def _works_as_it_is(result: ExerciseResult) -> bool:
+    return result.passed and result.unaided is None

@@ -1,81 +1,218 @@
-"""Name a mistake from behaviour alone, or name nothing."""
+"""Which mistakes: the fewest that together reproduce the answer. From behaviour alone."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from collatelab.core.result import NamedMistake
 from collatelab.core.values.compare import first_difference
-from collatelab.core.values.plain import Plain, Raised
+from collatelab.core.values.plain import Plain, Raised, errors_in
 from collatelab.course.exercise import Exercise, Mistake
+from collatelab.judge.alignment import Pair, Relation, read_fields
 from collatelab.judge.cases import Case
-from collatelab.judge.faults import faults, split
-from collatelab.judge.scoring import Outcome
+from collatelab.judge.faults import Faults, faults
+from collatelab.judge.outcomes import Check, Outcome
+from collatelab.judge.prediction import predicted
+from collatelab.judge.relations import compared, differs_only_in_form, related
+
+_MOST_AT_ONCE = 3
+_MOST_CANDIDATES = 9
+# A mistake that is not reproduced everywhere needs this many cases, and this share of its checks.
+_LEAST_CASES, _LEAST_SHARE = 3, 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    named: NamedMistake
+    checks: dict[Check, bool]  # where it shows, and whether only as a matter of form
+    mistake: Mistake | None = None  # None if it is a relation, and not one of the key's
 
 
 @dataclass(frozen=True)
-class Match:
-    mistake: Mistake
-    shown_by: dict[Case, list[str]]  # the fields in which the mistake shows, case by case
-    explains_all: bool
-    identical: int  # on how many of those cases the whole outputs are equal
+class Diagnosis:
+    findings: tuple[Finding, ...] = ()
+    unexplained: tuple[Check, ...] = ()
+
+
+@dataclass
+class _Fit:
+    """How well some mistakes, taken together, account for the failures."""
+
+    mistakes: tuple[Mistake, ...]
+    # Where each is reproduced, and whether by values: errors and properties have many causes.
+    reproduced: dict[Mistake, dict[Check, bool]] = field(default_factory=lambda: defaultdict(dict))
+    contradicted: dict[Mistake, int] = field(default_factory=lambda: defaultdict(int))
+    relations: dict[str, dict[Check, Relation]] = field(default_factory=lambda: defaultdict(dict))
+    unexplained: list[Check] = field(default_factory=list)
+    identical: int = 0
 
     @property
-    def strength(self) -> tuple[bool, int, int]:
-        return self.explains_all, sum(map(len, self.shown_by.values())), self.identical
+    def rank(self) -> tuple[int, int, int, int]:
+        count = len(self.mistakes) + len(self.relations)
+        return len(self.unexplained), count, len(self.relations), -self.identical
 
-
-def diagnose(exercise: Exercise, outcomes: Sequence[Outcome]) -> Match | None:
-    """The mistake that accounts for the most. Of two that fit equally, neither is named."""
-    # Trying each mistake in real processes would be slow, and a death there has many causes.
-    outcomes = [outcome for outcome in outcomes if not outcome.case.group.is_deferred]
-    quick = [outcome for outcome in outcomes if not outcome.case.group.slow]
-    considered = quick if any(outcome.faults for outcome in quick) else outcomes
-    # Failed cases first: they rule out most mistakes before those have been run on the rest.
-    ordered = sorted(considered, key=lambda outcome: not outcome.faults)
-    found = [_match(mistake, ordered) for mistake in exercise.mistakes if not mistake.manner]
-    matches = sorted(filter(None, found), key=lambda match: match.strength, reverse=True)
-    if len(matches) > 1 and matches[0].strength == matches[1].strength:
-        # Two separate slips, in different fields or cases, are both true, so either may be named.
-        return None if matches[0].shown_by == matches[1].shown_by else matches[0]
-    return matches[0] if matches else None
-
-
-def _match(mistake: Mistake, outcomes: Sequence[Outcome]) -> Match | None:
-    shown_by: dict[Case, list[str]] = {}
-    explains_all, has_values, identical = True, False, 0
-    for outcome in outcomes:
-        case, yours = outcome.case, outcome.seen.output
-        theirs = case.output_of(mistake.answer)
-        wrong = faults(case, theirs)
-        if not wrong.keys() <= outcome.faults.keys():
-            return None
-        explains_all &= wrong.keys() == outcome.faults.keys()
-        if not wrong:
-            continue
-        is_identical = first_difference(theirs, yours, case.exercise.tolerance) is None
-        if not (is_identical or all(_alike(case, name, theirs, yours) for name in wrong)):
-            return None
-        shown_by[case] = list(wrong)
-        identical += is_identical
-        if not case.group.properties:
-            has_values |= not all(isinstance(fault.got, Raised) for fault in wrong.values())
-
-    # One exception, or one broken property, has many causes. Such evidence names a mistake only
-    # if the answer fails exactly where the mistake does, and does not simply raise everywhere.
-    always_raises = all(isinstance(outcome.seen.output, Raised) for outcome in outcomes)
-    if shown_by and (has_values or (explains_all and not always_raises)):
-        return Match(mistake, shown_by, explains_all, identical)
-    return None
-
-
-def _alike(case: Case, name: str, theirs: Plain, yours: Plain) -> bool:
-    """Whether two outputs that are both wrong in one field are wrong in the same way."""
-    if isinstance(theirs, Raised) or isinstance(yours, Raised):
-        return isinstance(theirs, Raised) and isinstance(yours, Raised)
-    if case.group.properties:
+    def is_proof(self, always_raises: bool) -> bool:
+        for mistake in self.mistakes:
+            checks, against = self.reproduced[mistake], self.contradicted[mistake]
+            cases = {case for (case, _), by_values in checks.items() if by_values}
+            if not checks or (not cases and (self.unexplained or always_raises)):
+                return False
+            share = len(checks) / (len(checks) + against)
+            if against and (len(cases) < _LEAST_CASES or share < _LEAST_SHARE):
+                return False
         return True
-    their_fields, your_fields = split(case, theirs), split(case, yours)
-    if their_fields is None or your_fields is None:
-        return False
-    if name not in their_fields or name not in your_fields:
-        return their_fields.keys() == your_fields.keys()
-    return first_difference(their_fields[name], your_fields[name], case.exercise.tolerance) is None
+
+
+def diagnose(exercise: Exercise, outcomes: Sequence[Outcome]) -> Diagnosis:
+    # Trying each mistake in real processes would be slow, and a death there has many causes.
+    considered = [outcome for outcome in outcomes if not outcome.case.group.is_deferred]
+    quick = [outcome for outcome in considered if not outcome.case.group.slow]
+    considered = quick if any(outcome.faults for outcome in quick) else considered
+    # Failed cases first: they rule out most mistakes before those have been run on the rest.
+    considered.sort(key=lambda outcome: not outcome.faults)
+    shown = {m: found for m in exercise.mistakes if (found := _where_it_shows(m, considered))}
+    search = _Search([outcome for outcome in considered if outcome.faults], shown)
+    best = search.best(all(isinstance(outcome.seen.output, Raised) for outcome in considered))
+    left_out = {outcome.case for outcome in outcomes} - {outcome.case for outcome in considered}
+    # What fails in real processes too most likely fails for the same reason.
+    others = [(o.case, name) for o in outcomes if o.case in left_out for name in o.faults]
+    unexplained = best.unexplained if search.failed else others
+    return Diagnosis(tuple(search.findings(best)), tuple(unexplained))
+
+
+def _where_it_shows(mistake: Mistake, outcomes: Sequence[Outcome]) -> dict[Case, Faults]:
+    """Nowhere, if it would be wrong anywhere that the answer is right."""
+    shown = {}
+    for outcome in outcomes if not mistake.manner else ():
+        wrong = faults(outcome.case, predicted(outcome.case, [mistake]))
+        if not wrong.keys() <= outcome.faults.keys():
+            return {}
+        if wrong:
+            shown[outcome.case] = wrong
+    return shown
+
+
+@dataclass
+class _Search:
+    failed: list[Outcome]
+    shown: dict[Mistake, dict[Case, Faults]]
+    _compared: dict[object, tuple[list[Relation], list[Pair]]] = field(default_factory=dict)
+
+    def best(self, always_raises: bool) -> _Fit:
+        alone = {mistake: self.fit((mistake,)) for mistake in self.shown}
+        fits = [self.fit(()), *alone.values()]
+        candidates = sorted(alone, key=lambda m: -len(alone[m].reproduced[m]))[:_MOST_CANDIDATES]
+        for count in range(2, _MOST_AT_ONCE + 1):
+            proofs = [fit for fit in fits if fit.is_proof(always_raises)]
+            if min(fit.rank for fit in proofs)[:3] <= (0, count, 0):
+                break
+            together = itertools.combinations(sorted(candidates, key=list(alone).index), count)
+            fits += map(self.fit, together)
+        proofs = sorted((f for f in fits if f.is_proof(always_raises)), key=lambda fit: fit.rank)
+        first, *others = proofs
+        # Of two that show in just the same way, only one can be true, so neither is named.
+        doubtful = {
+            mistake
+            for other in others
+            if other.rank == first.rank
+            for mistake in set(first.mistakes) - set(other.mistakes)
+            for rival in set(other.mistakes) - set(first.mistakes)
+            if first.reproduced[mistake] == other.reproduced[rival]
+        }
+        if doubtful:
+            rest = self.fit(tuple(m for m in first.mistakes if m not in doubtful))
+            return rest if rest.is_proof(always_raises) else fits[0]
+        return first
+
+    def fit(self, mistakes: tuple[Mistake, ...]) -> _Fit:
+        fit = _Fit(mistakes)
+        differing: dict[str, dict[Check, list[Pair]]] = defaultdict(dict)
+        for outcome in self.failed:
+            for name in outcome.faults:
+                if pairs := self._judge(fit, outcome, name):
+                    differing[name][outcome.case, name] = pairs
+        for checks in differing.values():
+            found = related([pair for pairs in checks.values() for pair in pairs])
+            for check, pairs in checks.items():
+                is_explained = all(pair in found for pair in pairs)
+                for relation in filter(None, map(found.get, pairs)):
+                    fit.relations[relation.name].setdefault(check, relation)
+                if not is_explained:
+                    fit.unexplained.append(check)
+                    for mistake in self._showing(mistakes, check):
+                        fit.contradicted[mistake] += 1
+        return fit
+
+    def findings(self, fit: _Fit) -> list[Finding]:
+        found = []
+        for mistake in fit.mistakes:
+            is_form = mistake.is_form or mistake.is_convention
+            checks = {
+                (case, name): is_form
+                or differs_only_in_form(case, predicted(case, [mistake]), name)
+                for case, wrong in self.shown[mistake].items()
+                for name in wrong
+            }
+            named = NamedMistake(mistake.name, mistake.explanation, mistake.is_convention)
+            found.append(Finding(named, checks, mistake))
+        for name, relations in fit.relations.items():
+            by_field = {check[1]: each.sentence for check, each in reversed(relations.items())}
+            sentences = list(dict.fromkeys(reversed(by_field.values())))[:2]
+            checks = {check: relation.is_form for check, relation in relations.items()}
+            found.append(Finding(NamedMistake(name, " ".join(sentences)), checks))
+        return found
+
+    def _showing(self, mistakes: Sequence[Mistake], check: Check) -> list[Mistake]:
+        return [m for m in mistakes if check[1] in self.shown[m].get(check[0], ())]
+
+    def _judge(self, fit: _Fit, outcome: Outcome, name: str) -> list[Pair]:
+        """Enter one failed check in `fit`, unless parts of it differ, which are returned."""
+        case, yours, check = outcome.case, outcome.seen.output, (outcome.case, name)
+        showing = self._showing(fit.mistakes, check)
+        whole = [mistake for mistake in showing if not mistake.edit]
+        if case.group.properties:
+            alike = [m for m in showing if _same_errors(predicted(case, [m]), yours)]
+            for mistake in alike:
+                fit.reproduced[mistake][check] = False
+                fit.identical += first_difference(predicted(case, [mistake]), yours) is None
+            if not alike:
+                fit.unexplained.append(check)
+            return []
+        if len(whole) > 1:  # what two whole answers do together cannot be worked out
+            return []
+        theirs = predicted(case, [*whole, *(m for m in fit.mistakes if m.edit)])
+        relations, pairs = self._compare(case, theirs, yours, name)
+        their_value = read_fields(case, theirs)[0].get(name)
+        for relation in relations:
+            fit.relations[relation.name].setdefault(check, relation)
+        if not pairs:
+            fit.identical += not relations
+            for mistake in showing:
+                # An edit's part cannot be seen in the error of a whole answer.
+                if not isinstance(their_value, Raised) or not (whole and mistake.edit):
+                    fit.reproduced[mistake][check] = not isinstance(their_value, Raised)
+        elif _hides(outcome.faults[name].got, outcome.faults[name].want, their_value):
+            fit.unexplained.append(check)
+            return []
+        return pairs
+
+    def _compare(
+        self, case: Case, theirs: Plain, yours: Plain, name: str
+    ) -> tuple[list[Relation], list[Pair]]:
+        # Most combinations predict the same as some other on most cases.
+        if (key := (case, id(theirs), name)) not in self._compared:
+            is_same = first_difference(theirs, yours, case.exercise.tolerance) is None
+            self._compared[key] = ([], []) if is_same else compared(case, theirs, yours, name)
+        return self._compared[key]
+
+
+def _same_errors(theirs: Plain, yours: Plain) -> bool:
+    return {e.types[0] for e in errors_in(theirs)} == {e.types[0] for e in errors_in(yours)}
+
+
+def _hides(got: Plain, want: Plain, theirs: Plain) -> bool:
+    """An error of another cause says nothing for or against a wrong value."""
+    return (
+        isinstance(got, Raised) and not isinstance(want, Raised) and not isinstance(theirs, Raised)
+    )

@@ -14,7 +14,17 @@ Faults = dict[str, Difference]
 def field_names(case: Case) -> list[str]:
     if case.group.properties:
         return list(case.group.properties)
-    return list(split(case, case.expected) or [WHOLE])
+    return list(expected_fields(case))
+
+
+def expected_fields(case: Case) -> dict[str, Plain]:
+    return split(case, case.expected) or {WHOLE: case.expected}
+
+
+def place_of(case: Case, name: str) -> str:
+    """How the learner would write a field."""
+    is_key = isinstance(case.expected, dict) and not case.group.probe and name != WHOLE
+    return f"batch[{source(name)}]" if is_key else name
 
 
 def split(case: Case, output: Plain) -> dict[str, Plain] | None:
@@ -51,8 +61,7 @@ def _faults(case: Case, output: Plain) -> Faults:
         if name not in found:
             wrong[name] = Difference(f"has no key {source(name)}", want, output, "batch")
         elif difference := first_difference(value, found[name], tolerance):
-            is_key = isinstance(want, dict) and not case.group.probe
-            wrong[name] = difference.under(f"batch[{source(name)}]" if is_key else name)
+            wrong[name] = difference.under(place_of(case, name))
     if extra := key_difference({name: None for name in wanted if name in found}, found):
         wrong[EXTRA_KEYS] = Difference(extra.reason, want, output, "batch")
     return wrong

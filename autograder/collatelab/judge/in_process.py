@@ -4,19 +4,22 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from collatelab.course.exercise import Answer
-from collatelab.judge.verdict import Runner
+from collatelab.judge.outcomes import Runner
 from collatelab.runtime.observe import Observation, OutOfTime, Request, observe
 from collatelab.runtime.stopped import Stopped
 
 
-def in_this_process(answer: Answer, seconds: float) -> Runner:
+def in_this_process(
+    answer: Answer, seconds: float, namespace: dict[str, Any] | None = None
+) -> Runner:
     def runner(request: Request) -> list[Observation]:
         started: list[int] = []
         try:
             with cpu_limit(seconds):
-                return observe(answer, request, started.append)
+                return observe(answer, request, started.append, namespace)
         except OutOfTime:
             reason = f"it used more than {seconds:g} seconds of CPU time"
             raise Stopped("timeout", reason, started[-1] if started else None) from None

@@ -47,7 +47,7 @@ class Examples:
         # An example may start a loader's workers, and each of those may have to import torch.
         return 6 * self.timeout
 
-    def examine(self, name: str, observe: Observer) -> ExerciseResult:
+    def examine(self, name: str, observe: Observer, called: object) -> ExerciseResult:
         result = not_attempted(name, self.points[name])
         trial = Trial(pack(_passes_in_the_notebook, (self._source(name),), {}), seed=0)
         try:

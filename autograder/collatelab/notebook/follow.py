@@ -5,7 +5,7 @@ examiner, and in how a process is started.
 """
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -25,7 +25,10 @@ class Examiner(Protocol):
 
     def time_limit(self, name: str) -> float: ...
 
-    def examine(self, name: str, observe: Observer) -> ExerciseResult: ...
+    def examine(
+        self, name: str, observe: Observer, called: Sequence[ExerciseResult]
+    ) -> ExerciseResult:
+        """`called` are the verdicts so far on the other answers that this one mentions."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,13 @@ class _Follower:
     def __init__(self, examiner: Examiner, runner: CellRunner) -> None:
         self.examiner, self.runner, self.points = examiner, runner, examiner.points
         self.uses: dict[str, frozenset[str]] = {}
+        self.results = {name: not_attempted(name, points) for name, points in self.points.items()}
         # The last process in which an answer ran, and the last in which one went wrong.
         self.used: object = None
         self.tainted: object = None
 
     def follow(self, plan: Plan) -> PlanResult:
-        results = {name: not_attempted(name, points) for name, points in self.points.items()}
+        results = self.results
         if plan.has_own_code:
             for step in plan.steps:
                 if isinstance(step, Run):
@@ -67,7 +71,9 @@ class _Follower:
         was_used, was_tainted = self.used is kernel, self.tainted is kernel
         result = self.examine_once(name)
         # An earlier answer may have damaged the process, which must not cost this one anything.
-        if _is_wrong(result) and (was_tainted or (was_used and result.status == "crashed")):
+        if _is_wrong(result.unaided or result) and (
+            was_tainted or (was_used and result.status == "crashed")
+        ):
             self.runner.close()
             return self.examine_once(name)
         return result
@@ -76,6 +82,9 @@ class _Follower:
         kernel = self.runner.kernel()
 
         def observe(request: Request) -> list[Observation]:
+            nonlocal kernel
+            if kernel is not (kernel := self.runner.kernel()):  # the last request stopped it
+                kernel.process.allow(self.examiner.time_limit(name))
             try:
                 return kernel.observe(name, request)
             except Stopped:
@@ -90,16 +99,20 @@ class _Follower:
             return self.stopped(name, stopped)
         if not found.defined:
             return self.undefined(name)
-        self.uses[name], self.used = found.uses, kernel
-        result = self.examiner.examine(name, observe)
-        if _is_wrong(result):
+        self.uses[name] = found.uses
+        called = [each for each in self.results.values() if each.id in found.uses]
+        result = self.examiner.examine(name, observe, called)
+        self.used = kernel
+        if _is_wrong(result.unaided or result):
             self.tainted = kernel
         return result
 
     def try_again_at_the_end(self, results: dict[str, ExerciseResult]) -> None:
         """Give credit to answers that work only when the cells are run out of order."""
         doubtful = [
-            name for name, result in results.items() if result.status in ("failed", "error")
+            name
+            for name, result in results.items()
+            if (result.unaided or result).status in ("failed", "error")
         ]
         if not doubtful:
             return
@@ -115,7 +128,7 @@ class _Follower:
             except Stopped:
                 self.runner.close()
                 continue
-            if changed and (second := self.examine(name)).score > results[name].score:
+            if changed and _scores(second := self.examine(name)) > _scores(results[name]):
                 note = "This works only after later cells have run. It was graded after them."
                 results[name] = replace(second, notes=(*second.notes, note))
 
@@ -134,6 +147,10 @@ class _Follower:
     def stopped(self, name: str, stopped: Stopped) -> ExerciseResult:
         message = f"The cell that should define {name} did not finish: {stopped}."
         return ExerciseResult(name, stopped.status, 0.0, self.points[name], message)
+
+
+def _scores(result: ExerciseResult) -> tuple[float, float, float]:
+    return result.score, (result.unaided or result).score, result.under("fields").score
 
 
 def _is_wrong(result: ExerciseResult) -> bool:

@@ -6,7 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from collatelab.core.values.plain import Plain
 from collatelab.runtime.observe import Request, observe
 from collatelab.runtime.shell import Shell
 from collatelab.runtime.state import seed_everything
-from collatelab.runtime.variables import reachable, variables_restored
+from collatelab.runtime.variables import mentioned, reachable, variables_restored
 
 Reply = Callable[[str, Plain], None]
 
@@ -64,12 +64,14 @@ class _Commands:
         now = reachable(answer, self.namespace) | {name: answer}
         before, self.inspected[name] = self.inspected.get(name, {}), now
         changed = now.keys() != before.keys() or any(now[key] is not before[key] for key in now)
-        return reply("inspected", [True, sorted(now.keys() - {name}), changed])
+        return reply(
+            "inspected", [True, sorted(mentioned(answer, self.namespace) - {name}), changed]
+        )
 
     def observe(self, reply: Reply, name: str, request: Request) -> None:
-        answer = self.namespace[name]
+        answer: Any = self.namespace.get(name)  # a probe that calls a reference needs none
         with variables_restored(answer, self.namespace):
-            observations = observe(answer, request, lambda position: reply("at", position))
+            observations = observe(answer, request, partial(reply, "at"), self.namespace)
         for seen in observations:
             reply("observed", [getattr(seen, field.name) for field in fields(seen)])
         reply("done", None)

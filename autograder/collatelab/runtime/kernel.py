@@ -3,7 +3,7 @@
 import pickle
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn, Protocol
 
 from collatelab.core.values import wire
@@ -62,8 +62,10 @@ class Kernel:
         observations = []
         for _ in request.trials:
             match self._receive("observed", positions=len(request.trials)):
-                case [output, *texts] if len(texts) == 5 and all(type(t) is str for t in texts):
-                    observations.append(Observation(output, *(clip(t, 1100) for t in texts)))
+                case [output, *texts, trace, asked] if [*map(type, texts)] == [str] * 5:
+                    clipped = (clip(text, 1100) for text in texts)
+                    seen = Observation(output, *clipped)
+                    observations.append(replace(seen, trace=trace, asked=asked))
                 case _:
                     self._nonsense()
         self._receive("done")

@@ -1,9 +1,11 @@
 """Call an answer on a list of inputs, and record what happens as plain data."""
 
+import contextlib
 import io
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -15,6 +17,11 @@ from collatelab.core.values.plain import Plain, Raised, freeze
 from collatelab.runtime.errors import raised
 from collatelab.runtime.forbidden import Watch
 from collatelab.runtime.state import seed_everything, undisturbed, uninitialised_memory_filled
+from collatelab.runtime.substitutes import Tables, substituted
+from collatelab.runtime.tracing import Tracer
+
+# Larger inputs are not compared again after every traced line.
+_LARGEST_WATCHED = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Trial:
 class Request:
     trials: tuple[Trial, ...]
     forbids: tuple[str, ...] = ()
+    trace: bool = False
+    substitutes: Tables = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class Observation:
     changed_input: str = ""
     changed_later: str = ""
     changed_on_repeat: str = ""
+    trace: Plain = None
+    asked: Plain = None  # the calls that the substitutes could not answer
 
 
 class OutOfTime(BaseException):
@@ -55,22 +66,35 @@ def pack(probe: Callable[..., Any] | None, args: tuple[Any, ...], kwargs: dict[s
 
 
 def observe(
-    answer: Callable[..., Any], request: Request, starting: Callable[[int], None] = lambda _: None
+    answer: Callable[..., Any],
+    request: Request,
+    starting: Callable[[int], None] = lambda _: None,
+    namespace: dict[str, Any] | None = None,
 ) -> list[Observation]:
-    """`starting` hears each trial's position first, so that a hang can be traced to its input."""
+    """`starting` hears each trial's position first, so that a hang can be traced to its input.
+
+    `namespace` holds the notebook's variables, among which the substitutes are put.
+    """
     watch = Watch(request.forbids)
     observations, outputs = [], []
-    with undisturbed() as printed, uninitialised_memory_filled():
+    asked: list[Plain] = []
+    with (
+        undisturbed() as printed,
+        uninitialised_memory_filled(),
+        substituted({} if namespace is None else namespace, request.substitutes, asked),
+    ):
         for position, trial in enumerate(request.trials):
             starting(position)
             probe, args, kwargs = pickle.loads(trial.packed)
-            before = freeze([args, kwargs])
-            with watch.watching():
+            change = partial(_input_change, freeze([args, kwargs]), [args, kwargs])
+            is_small = len(trial.packed) <= _LARGEST_WATCHED
+            tracer = Tracer(answer, change if is_small else str) if request.trace else None
+            with watch.watching(), tracer.tracing() if tracer else contextlib.nullcontext():
                 output = _call(answer, probe, args, kwargs, trial.seed)
             outputs.append(output)
-            changed = _input_change(before, _frozen([args, kwargs]))
-            observations.append(Observation(_frozen(output), printed.take(), watch.seen, changed))
-
+            seen = Observation(_frozen(output), printed.take(), watch.seen, change())
+            observations.append(replace(seen, trace=tracer and tracer.record, asked=asked[:]))
+            asked.clear()
         for position, output in enumerate(outputs):
             later = _change(observations[position].output, _frozen(output))
             observations[position] = replace(observations[position], changed_later=later)
@@ -110,7 +134,8 @@ def _change(before: Plain, after: Plain, name: str = "result") -> str:
     return f"{name}{difference.place} {difference.reason}"
 
 
-def _input_change(before: Plain, after: Plain) -> str:
+def _input_change(before: Plain, inputs: Any) -> str:
+    after = _frozen(inputs)
     if isinstance(after, Raised):
         return str(after)
     pairs = [(f"argument {n}", *pair) for n, pair in enumerate(zip(before[0], after[0]), 1)]

@@ -9,6 +9,11 @@ from typing import Any
 
 def reachable(answer: object, namespace: dict[str, Any]) -> dict[str, Any]:
     """The variables that `answer` mentions, directly or through the learner's other code."""
+    return {name: namespace[name] for name in mentioned(answer, namespace) & namespace.keys()}
+
+
+def mentioned(answer: object, namespace: dict[str, Any]) -> set[str]:
+    """Their names, with those that are not defined."""
     return _walk(answer, namespace)[0]
 
 
@@ -32,8 +37,8 @@ def variables_restored(answer: object, namespace: dict[str, Any]) -> Iterator[No
             (container.extend if isinstance(container, list) else container.update)(before)
 
 
-def _walk(answer: object, namespace: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
-    variables: dict[str, Any] = {}
+def _walk(answer: object, namespace: dict[str, Any]) -> tuple[set[str], list[Any]]:
+    names: set[str] = set()
     seen: dict[int, Any] = {}
     waiting = [answer]
     while waiting:
@@ -42,13 +47,12 @@ def _walk(answer: object, namespace: dict[str, Any]) -> tuple[dict[str, Any], li
             continue
         seen[id(value)] = value
         if isinstance(value, FunctionType) and value.__globals__ is namespace:
-            for name in _names(value.__code__) & namespace.keys():
-                if not name.startswith("__"):
-                    variables[name] = namespace[name]
-                    waiting.append(namespace[name])
+            own = {name for name in _names(value.__code__) if not name.startswith("__")}
+            names |= own
+            waiting += [namespace[name] for name in own & namespace.keys()]
             waiting += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
         waiting += _parts(value, namespace.get("__name__"))
-    return variables, list(seen.values())
+    return names, list(seen.values())
 
 
 def _parts(value: Any, module: object) -> list[Any]:

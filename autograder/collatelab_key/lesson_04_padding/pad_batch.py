@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, numbered, uneven_lengths
 
 Padded = tuple[Tensor, Tensor]
@@ -37,6 +37,15 @@ exercise = Exercise(
     ],
     why="`new_full` takes its dtype from the data, so nothing is cast on the way in. The lengths "
     "are read before padding, which is the last moment at which they can be known for certain.",
+)
+exercise.point("Row `i` of `padded` is sequence `i`, then padding to the longest length.", "padded")
+exercise.clause("`lengths` holds each sequence's own length.", "lengths")
+exercise.clause(
+    "The padding is `pad_value`, and values keep their dtype and arrive exactly as they were.",
+    groups=["pad values and dtypes"],
+)
+exercise.clause(
+    "A sequence may be empty, alone in its batch, or have further dimensions.", groups=["edges"]
 )
 
 
@@ -105,87 +114,33 @@ def in_one_assignment(sequences: list[Tensor], pad_value: float = 0) -> list[Ten
     return [padded, lengths]
 
 
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The result is float32 whatever the data was. `torch.zeros` and `torch.ones` make float32 "
-    "unless told otherwise, and an embedding will refuse those ids. Where can you read the dtype?",
+def sizes(given: Named) -> list[int]:
+    return [len(sequence) for sequence in given["sequences"]]
+
+
+exercise.shares(
+    "slip",
+    common.as_float32("padded"),
+    common.as_int64("padded"),
+    common.dtype_from("pad_value", "padded"),
+    common.through_float32("padded"),
+    common.argument_ignored("pad_value"),
+    common.transposed("padded"),
+    common.padded_on_the_left(sizes, "padded"),
+    common.lengths_from_values("lengths", "padded", "pad_value"),
+    common.lengths_after_padding("lengths"),
+    common.left_as_list("lengths"),
 )
-def float_buffer(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.float(), lengths
-
-
-@exercise.mistake(
-    "dtype-from-pad-value",
-    "The result's dtype follows `pad_value` and not the data. `torch.full(shape, 0)` is int64, "
-    "so floats copied into it lose their fractions.",
+exercise.shares(
+    "misses", common.sorted_by_length("sequences"), common.padding_never_written(sizes, "padded")
 )
-def dtype_of_pad_value(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.to(torch.tensor(pad_value).dtype), lengths
-
-
-@exercise.mistake(
-    "always-int64",
-    "The result is int64 whatever the data was. That suits token ids, but it cuts the fractions "
-    "off anything else. Take the dtype from the sequences.",
-)
-def long_buffer(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    return reference([sequence.long() for sequence in sequences], pad_value)
-
-
-@exercise.mistake(
-    "ids-through-float32",
-    "The dtype is right, but the values passed through float32 on the way, which cannot hold "
-    "every integer above 2**24. Make the buffer in the data's dtype from the start.",
-)
-def cast_back(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.float().to(padded.dtype), lengths
-
-
-@exercise.mistake(
-    "pad-value-ignored",
-    "The filler is always 0, whatever `pad_value` says. In many vocabularies 0 is a real word.",
-)
-def always_zero(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    return reference(sequences, 0)
-
-
-@exercise.mistake(
-    "lengths-from-values",
-    "The lengths count the values that differ from `pad_value`, but real data can equal it too. "
-    "What do you know about a sequence before you pad it?",
-)
-def count_non_pad(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, _ = reference(sequences, pad_value)
-    differs = padded != pad_value
-    return padded, (differs.flatten(2).any(2) if differs.ndim > 2 else differs).sum(1)
-
-
-@exercise.mistake(
-    "lengths-after-padding",
-    "Every length is the padded length. Measure each sequence before it is padded.",
-)
-def padded_lengths(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded, torch.full_like(lengths, padded.shape[1])
-
-
-@exercise.mistake(
-    "lengths-left-as-list",
-    "The lengths are right, but they are a Python list. The contract asks for an int64 tensor, "
-    "which can be compared and moved to a device with the rest of the batch.",
-)
-def list_of_lengths(sequences: list[Tensor], pad_value: float = 0) -> tuple[Tensor, list[int]]:
-    padded, lengths = reference(sequences, pad_value)
-    return padded, lengths.tolist()
 
 
 @exercise.mistake(
     "one-axis-only",
     "This works for flat sequences, but not when each step is itself a vector. The result needs "
-    "the sequences' other axes too: `sequences[0].shape[1:]`.",
+    "the sequences' other dimensions too: `sequences[0].shape[1:]`.",
+    "slip",
 )
 def flat_only(sequences: list[Tensor], pad_value: float = 0) -> Padded:
     lengths = [len(sequence) for sequence in sequences]
@@ -193,47 +148,3 @@ def flat_only(sequences: list[Tensor], pad_value: float = 0) -> Padded:
     for row, sequence in enumerate(sequences):
         padded[row, : len(sequence)] = sequence
     return padded, torch.tensor(lengths)
-
-
-@exercise.mistake(
-    "sorted-by-length",
-    "The rows come back longest first. The labels are still in the old order, so each would be "
-    "paired with another sample's text. Keep the order that you were given.",
-)
-def longest_first(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    return reference(sorted(sequences, key=len, reverse=True), pad_value)
-
-
-@exercise.mistake(
-    "uninitialised-padding",
-    "The filler was never written. `torch.empty` holds whatever was in memory before, which is "
-    "often zeros and sometimes not. (The check fills it with a loud value, so that it shows.)",
-)
-def empty_buffer(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    right, lengths = reference(sequences, pad_value)
-    padded = torch.empty_like(right)
-    for row, sequence in enumerate(sequences):
-        padded[row, : len(sequence)] = sequence
-    return padded, lengths
-
-
-@exercise.mistake(
-    "time-first",
-    "Your result is `[L, B, *]`, which is `pad_sequence`'s default and suits RNNs. This contract "
-    "asks for one row per sample, `[B, L, *]`.",
-    convention=True,
-)
-def time_first(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.transpose(0, 1), lengths
-
-
-@exercise.mistake(
-    "padded-on-the-left",
-    "Your filler comes before the data, as it does for prompts in text generation. This contract "
-    "puts it at the end.",
-    convention=True,
-)
-def left_padded(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference([sequence.flip(0) for sequence in sequences], pad_value)
-    return padded.flip(1), lengths

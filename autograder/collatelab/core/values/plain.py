@@ -1,7 +1,7 @@
 """Copy any value into plain data, which has no behaviour that a learner could override."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -66,9 +66,9 @@ class ResultTooLarge(Exception):
     """The value passes a limit on size or depth."""
 
 
-def freeze(value: object) -> Plain:
+def freeze(value: object, most_items: int = MAX_ITEMS, most_bytes: int = MAX_BYTES) -> Plain:
     """Return an independent copy of `value` as plain data."""
-    return _Freezer().copy(value, 0)
+    return _Freezer(most_items, most_bytes).copy(value, 0)
 
 
 def thaw(value: Plain) -> Any:
@@ -86,13 +86,18 @@ def thaw(value: Plain) -> Any:
     return value
 
 
+def parts_of(value: Plain) -> Iterator[Plain]:
+    """The value, and everything inside it."""
+    yield value
+    inside = value.fields if isinstance(value, Record) else value
+    if isinstance(inside, dict | list | tuple):
+        for item in inside.values() if isinstance(inside, dict) else inside:
+            yield from parts_of(item)
+
+
 def errors_in(value: Plain) -> list[Raised]:
     """The exception that `value` is, or those that a probe recorded in it."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [error for item in value for error in errors_in(item)]
-    return [value] if isinstance(value, Raised) else []
+    return [part for part in parts_of(value) if isinstance(part, Raised)]
 
 
 def is_small_ints(items: Sequence[Any]) -> bool:
@@ -101,17 +106,18 @@ def is_small_ints(items: Sequence[Any]) -> bool:
 
 
 class _Freezer:
-    def __init__(self) -> None:
+    def __init__(self, most_items: int, most_bytes: int) -> None:
+        self.most_items, self.most_bytes = most_items, most_bytes
         self.items = 0
         self.bytes = 0
 
     def spend(self, items: int = 0, size: int = 0) -> None:
         self.items += items
         self.bytes += size
-        if self.items > MAX_ITEMS:
-            raise ResultTooLarge(f"the result holds more than {MAX_ITEMS:,} items")
-        if self.bytes > MAX_BYTES:
-            raise ResultTooLarge(f"the result is larger than {MAX_BYTES // 2**20} MB")
+        if self.items > self.most_items:
+            raise ResultTooLarge(f"the result holds more than {self.most_items:,} items")
+        if self.bytes > self.most_bytes:
+            raise ResultTooLarge(f"the result is larger than {self.most_bytes // 2**20} MB")
 
     def copy(self, value: Any, depth: int) -> Plain:
         if value is None or type(value) in (bool, float):

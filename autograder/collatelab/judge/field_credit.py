@@ -1,39 +1,16 @@
-"""Points from faults."""
+"""The "fields" rule: each group earns the share of its fields that are right."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from collatelab.core.result import GroupResult
 from collatelab.core.values.compare import first_difference
-from collatelab.course.exercise import Exercise, Group, Manner
+from collatelab.course.exercise import Exercise, Group
 from collatelab.judge.cases import Case
-from collatelab.judge.faults import Faults, field_names, split
-from collatelab.runtime.observe import Observation
+from collatelab.judge.faults import expected_fields, field_names
+from collatelab.judge.outcomes import MANNERS, Outcome
 
 MANNERS_WEIGHT = 1
-MANNERS: dict[Manner, str] = {
-    "inputs": "inputs unchanged",
-    "buffer": "earlier results unchanged",
-    "state": "no memory of earlier calls",
-}
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What the answer did on one case."""
-
-    case: Case
-    seen: Observation
-    faults: Faults
-
-    def breach(self, manner: Manner) -> str:
-        seen = self.seen
-        return {
-            "inputs": seen.changed_input,
-            "buffer": seen.changed_later,
-            "state": seen.changed_on_repeat,
-        }[manner]
 
 
 def group_results(exercise: Exercise, outcomes: Sequence[Outcome]) -> tuple[GroupResult, ...]:
@@ -46,13 +23,15 @@ def group_results(exercise: Exercise, outcomes: Sequence[Outcome]) -> tuple[Grou
         right = tuple(name for name in names if name not in wrong)
         results.append(GroupResult(group.name, right, tuple(wrong)))
     if exercise.manners:
-        breached = [m for m in exercise.manners if any(o.breach(m) for o in outcomes)]
-        kept = tuple(MANNERS[m] for m in exercise.manners if m not in breached)
-        results.append(GroupResult("good manners", kept, tuple(MANNERS[m] for m in breached)))
+        lacking = [m for m in exercise.manners if any(o.side_effect(m) for o in outcomes)]
+        kept = tuple(MANNERS[m] for m in exercise.manners if m not in lacking)
+        results.append(GroupResult("good manners", kept, tuple(MANNERS[m] for m in lacking)))
     return tuple(results)
 
 
-def score(exercise: Exercise, outcomes: Sequence[Outcome], results: Sequence[GroupResult]) -> float:
+def field_score(
+    exercise: Exercise, outcomes: Sequence[Outcome], results: Sequence[GroupResult]
+) -> float:
     if not any(result.wrong for result in results):
         return float(exercise.points)
     basics = [outcome.case for outcome in _of(exercise.groups[0], outcomes)]
@@ -70,8 +49,12 @@ def score(exercise: Exercise, outcomes: Sequence[Outcome], results: Sequence[Gro
     if exercise.manners:
         earned += 0 if results[-1].wrong else MANNERS_WEIGHT
         total += MANNERS_WEIGHT
-    # Rounded down, so that a flawed answer never rounds up to full marks.
-    return math.floor(100 * exercise.points * earned / total + 1e-9) / 100
+    return points_for(exercise, earned / total)
+
+
+def points_for(exercise: Exercise, share: float) -> float:
+    """Rounded down, so that a flawed answer never rounds up to full marks."""
+    return math.floor(100 * exercise.points * share + 1e-9) / 100
 
 
 def telling_fields(cases: Sequence[Case]) -> set[str]:
@@ -81,8 +64,7 @@ def telling_fields(cases: Sequence[Case]) -> set[str]:
     first: dict[str, object] = {}
     varying = set()
     for case in cases:
-        fields = split(case, case.expected) or dict.fromkeys(field_names(case), case.expected)
-        for name, value in fields.items():
+        for name, value in expected_fields(case).items():
             if first_difference(first.setdefault(name, value), value):
                 varying.add(name)
     return varying
