@@ -27,7 +27,8 @@ class Decoded:
         import ftfy
 
         # One stray byte makes a guess of a file whose other letters are all UTF-8.
-        return ftfy.fix_encoding(text).removeprefix("\ufeff")
+        lines = (line if line.isascii() else ftfy.fix_encoding(line) for line in text.split("\n"))
+        return "\n".join(lines).removeprefix("\ufeff")
 
 
 def decode(data: bytes) -> Decoded:

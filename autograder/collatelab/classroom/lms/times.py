@@ -47,7 +47,7 @@ def _readings(text: str) -> set[datetime]:
     else:
         orders = ["DMY", "MDY"] if re.search(r"\d[/-]\d", text) else ["DMY"]
     found = [_parser(order).get_date_data(text) for order in orders]
-    if found[0].locale == "pl":
+    if found[0].locale in ("cs", "pl"):
         # Croatian has some of the same names, for other months.
         found.append(_parser("DMY", "hr").get_date_data(text))
     return {each.date_obj for each in found if each.date_obj}
