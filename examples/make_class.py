@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from collatelab.authoring.notebooks import notebook_text
 from collatelab.core import paths
 from collatelab.course import catalog
-from collatelab.notebook.outline import read_notebook, starter, without_markers
+from collatelab.notebook.builder import notebook_text
+from collatelab.notebook.outline import read_notebook
+from collatelab.notebook.solutions import starter, without_markers
 
 LESSON = catalog.find_lesson("04_padding")
 RIGHT = {name: without_markers(LESSON.cell("answer", name).source) for name in LESSON.points}

@@ -56,6 +56,7 @@ if os.environ.get("NBGRADER_EXECUTION") == "autograde":
     _give_way_to_the_installed_package()
 
 importlib.import_module("collatelab.moved")
+importlib.import_module("collatelab.guides")
 
 if "IPython" in sys.modules:
     importlib.import_module("collatelab.learn.magics").register()

@@ -2,6 +2,6 @@
 
 import sys
 
-from collatelab import learn, moved  # noqa: F401 (importing `moved` opens the other old paths)
+from collatelab import guides, learn, moved  # noqa: F401 (these two set up what `__init__` would)
 
 sys.modules[__name__] = learn

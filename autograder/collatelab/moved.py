@@ -3,6 +3,7 @@
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 
 # The longest match wins, and what follows it is kept: `running.state` is `runtime.state`.
@@ -28,10 +29,17 @@ class _Finder:
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         package, *parts = name.split(".")
-        for length in range(len(parts) if package == "collatelab" else 0, 0, -1):
+        if package != "collatelab":
+            return None
+        if parts == ["handout"]:  # its modules have gone to two packages, and a student has one
+            return ModuleSpec(name, None, is_package=True)
+        for length in range(len(parts), 0, -1):
             if home := HOMES.get(".".join(parts[:length])):
-                target = ".".join([package, home, *parts[length:]])
-                return ModuleSpec(name, self, loader_state=target)  # type: ignore[arg-type]
+                target = [*home.split("."), *parts[length:]]
+                path = Path(__file__).parent.joinpath(*target)
+                if not (path.is_dir() or path.with_suffix(".py").is_file()):
+                    return None
+                return ModuleSpec(name, self, loader_state=".".join([package, *target]))  # type: ignore[arg-type]
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:

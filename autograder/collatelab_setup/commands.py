@@ -41,6 +41,7 @@ def run_checks(pytest_arguments: list[str]) -> int:
     checks = {
         "lint": ["ruff", "check"],
         "format": ["ruff", "format", "--check"],
+        "imports": ["collatelab_setup.lint_imports"],
         "types": ["mypy"],
         "tests": ["pytest", "-n", workers, "--dist", "loadgroup", *pytest_arguments],
     }

@@ -18,7 +18,7 @@ from collatelab.course.exams.family import families
 from collatelab.course.exams.key import exercise_for
 from collatelab.course.exams.paper import exam_lesson
 from collatelab.judge.cases import draw_cases
-from collatelab.notebook.outline import starter
+from collatelab.notebook.solutions import starter
 
 SEED = 20
 each_family = pytest.mark.parametrize("family", families().values(), ids=list(families()))

@@ -8,7 +8,7 @@ from nbgrader.api import Gradebook
 
 from collatelab.core import paths
 from collatelab.course import catalog
-from collatelab.notebook.outline import starter
+from collatelab.notebook.solutions import starter
 from support.grading import grade
 from support.notebooks import cell, save, solved
 

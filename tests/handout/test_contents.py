@@ -9,17 +9,23 @@ import zipfile
 
 import nbformat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
+from nbgrader.converters import GenerateAssignment
 from typer.testing import CliRunner
 
 import collatelab
 from collatelab import data
 from collatelab.classroom.create import create_class
+from collatelab.classroom.handout.notebook import student_notebook
 from collatelab.cli import app
 from collatelab.core import paths
+from collatelab.core.errors import UserError
 from collatelab.course import catalog
+from collatelab.notebook.builder import new_cell, notebook_of
 from collatelab.notebook.names import unwrapped
-from collatelab.notebook.outline import starter
+from collatelab.notebook.solutions import starter
 from support.grading import collatelab as command
 from support.handouts import stored_in, unzipped_handout
 from support.notebooks import cell
@@ -108,6 +114,59 @@ def test_a_handout_holds_no_secret(classroom, name):
     guesses = dict(re.findall(r'(?m)^\s*predict\("([^"]+)", (.*)', code))
     assert set(guesses.values()) <= {"...)"}
     assert guesses.keys() == stored_in(folder)["predictions"].keys()
+
+
+def nbgraders_cells(solved):
+    """What `nbgrader generate_assignment` makes, less its steps that need a course's files."""
+    notebook = nbformat.reads(json.dumps(solved), 4)
+    for step in GenerateAssignment.preprocessors.default():
+        if step.__name__ not in ("IncludeHeaderFooter", "SaveCells", "AddRubric"):
+            notebook, _ = step().preprocess(notebook, {})
+    return [c for c in notebook.cells if not c.id.startswith("demo-")]  # ours hide the guesses
+
+
+def our_cells(notebook):
+    return [c for c in notebook.cells if not c.id.startswith(("demo-", "text-handout"))]
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_handout_has_the_stubs_and_checksums_that_nbgrader_makes(classroom, name):
+    solved = json.loads((classroom.root / f"source/{name}/{name}.ipynb").read_bytes())
+    released = nbformat.read(classroom.root / f"release/{name}/{name}.ipynb", 4)
+    assert our_cells(released) == nbgraders_cells(solved)
+
+
+MARKED_LINES = ["### BEGIN SOLUTION", "\t# END SOLUTION", "  x = 1  #BEGIN SOLUTION", "y = 2", ""]
+
+
+@given(st.lists(st.sampled_from(MARKED_LINES), max_size=6), st.sampled_from(["code", "markdown"]))
+@settings(derandomize=True, deadline=None)
+def test_any_markers_are_refused_or_give_nbgraders_stub(lines, kind):
+    marked = {"grade": True, "points": 1} if kind == "markdown" else {}
+    solved = notebook_of([new_cell("answer-f", kind, "\n".join(lines), solution=True, **marked)])
+    markers = ["BEGIN" in line for line in lines if "SOLUTION" in line]
+    if any(markers) and markers != [True, False] * markers.count(True):
+        with pytest.raises(UserError, match="come in pairs"):
+            student_notebook(solved, "")
+    else:
+        assert our_cells(nbformat.from_dict(student_notebook(solved, ""))) == nbgraders_cells(
+            solved
+        )
+
+
+def test_a_guess_is_hidden_in_a_cell_with_magics():
+    source = '%%needs f\n%time f()\npredict("ints", {})'
+    solved = notebook_of([new_cell("demo-1", "code", source.format(3))])
+    assert student_notebook(solved, "")["cells"][0]["source"] == source.format("...")
+
+
+def test_a_source_that_is_only_laid_out_differently_is_left_alone(tmp_path):
+    root = create_class(tmp_path, ["04"], zone="UTC").root
+    path = root / "source/04_padding/04_padding.ipynb"
+    one_line = json.dumps(nbformat.read(path, 4)).encode()
+    path.write_bytes(one_line)
+    release(root)
+    assert path.read_bytes() == one_line and not (root / "replaced").exists()
 
 
 def test_the_search_finds_a_solution_that_is_there(classroom, tmp_path):

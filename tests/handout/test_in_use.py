@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shutil
+import tarfile
 
+import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
 from nbgrader.api import Gradebook
@@ -13,6 +15,7 @@ from collatelab.core import paths
 from collatelab.course import catalog
 from collatelab.grading.find import find_submissions
 from collatelab.grading.grader import grade_work
+from collatelab.moved import HOMES
 from collatelab.notebook.submission.choose import choose
 from support.grading import grade
 from support.handouts import (
@@ -117,7 +120,7 @@ def test_a_zip_of_the_whole_folder_is_graded_as_the_notebook(handout, warm_launc
     assert [note for note in result.notes if "by its content" not in note] == []
 
 
-def test_stock_nbgrader_grades_a_whole_folder(handout, tmp_path):
+def test_stock_nbgrader_grades_a_whole_folder_of_either_release(handout, tmp_path):
     def nbgrader(*arguments):
         done = python("-m", "nbgrader", *arguments, cwd=tmp_path / "stock", variables={})
         assert done.returncode == 0, done.stderr
@@ -127,15 +130,38 @@ def test_stock_nbgrader_grades_a_whole_folder(handout, tmp_path):
     save(source, tmp_path / "stock/source/lab/04_padding.ipynb")
     nbgrader("generate_assignment", "lab")
     answers = {name: answer_to(LESSON, name) for name in ("pad_batch", "lengths_to_mask")}
-    save(
-        without_demonstrations(notebook_in(handout, LESSON, **answers)),
-        handout / "04_padding.ipynb",
-    )
+    notebook = without_demonstrations(notebook_in(handout, LESSON, **answers))
+    helpers = "from collatelab import *\nimport collatelab.processes\nprint('all there')"
+    notebook.cells.append(new_code_cell(helpers, id="helpers"))
+    save(notebook, handout / "04_padding.ipynb")
     shutil.copytree(handout, tmp_path / "stock/submitted/s01/lab")
+    with tarfile.open(paths.CHECKOUT / "tests/upgrade/made_by/0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    save(notebook, tmp_path / "old/handout/04_padding.ipynb")
+    shutil.copytree(tmp_path / "old/handout", tmp_path / "stock/submitted/s02/lab")
     nbgrader("autograde", "lab")
     assert (tmp_path / "stock/autograded/s01/lab/collatelab/_bundled/handout.json").is_file()
     with Gradebook(f"sqlite:///{tmp_path / 'stock/gradebook.db'}") as gradebook:
-        assert gradebook.find_submission("lab", "s01").score == 5
+        assert [gradebook.find_submission("lab", s).score for s in ("s01", "s02")] == [5, 5]
+    for student in ("s01", "s02"):
+        graded = nbformat.read(tmp_path / f"stock/autograded/{student}/lab/04_padding.ipynb", 4)
+        assert text_of(cell(graded, "helpers")).strip() == "all there"
+
+
+def test_old_import_paths_in_a_handout(handout, not_installed):
+    script = (
+        "import importlib, importlib.util, collatelab.moved\n"
+        "for old, home in collatelab.moved.HOMES.items():\n"
+        "    old += '.release' * (old == 'handout')\n"
+        "    try: print(old, importlib.import_module(f'collatelab.{old}').__name__)\n"
+        "    except ModuleNotFoundError as error: print(old, f'absent:{error.name}')\n"
+        "assert importlib.util.find_spec('collatelab.running.nothing') is None"
+    )
+    done = python("-c", script, cwd=handout, variables=not_installed)
+    assert done.returncode == 0, done.stderr
+    wanted = {old: f"collatelab.{home}" for old, home in HOMES.items() if old != "handout"}
+    wanted |= {old: f"absent:collatelab.{old}" for old in ("exam", "handout.release")}
+    assert dict(map(str.split, done.stdout.splitlines())) == wanted
 
 
 def precheck(handout, variables, *arguments):

@@ -12,7 +12,7 @@ from collatelab.authoring.verify import verify_exercise
 from collatelab.core import paths
 from collatelab.course import catalog
 from collatelab.notebook.names import essence
-from collatelab.notebook.outline import without_markers
+from collatelab.notebook.solutions import without_markers
 from support.notebooks import cell, run, solved, text_of, untouched
 from support.slow import full_except
 

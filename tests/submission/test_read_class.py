@@ -6,7 +6,6 @@ import pytest
 
 from collatelab.core import paths
 from collatelab.core.errors import UserError
-from collatelab.grading import layout
 from collatelab.grading.find import find_submissions
 from collatelab.notebook import limits
 from collatelab.notebook.submission.read import read_folder
@@ -42,15 +41,6 @@ FOUND = {
     "s08": ["s08.ipynb.txt"],
 }
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
-
-
-@pytest.fixture(autouse=True)
-def two_lessons(tmp_path_factory, monkeypatch):
-    lessons = {"01_datasets.ipynb": "", "04_padding.ipynb": ""}
-    monkeypatch.setattr(paths, "COURSE", write_files(tmp_path_factory.mktemp("course"), lessons))
-    layout._lessons.cache_clear()
-    yield
-    layout._lessons.cache_clear()
 
 
 def files_by_student(*given):
@@ -193,3 +183,17 @@ def test_neither_outputs_nor_shared_data_accumulate(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(found) == 20 and peak < 8 * limits.MB
+
+
+def test_one_students_zip_of_an_instructors_own_lessons_is_one_student(tmp_path, monkeypatch):
+    lesson = (paths.SOLUTIONS / "04_padding.ipynb").read_bytes()
+    own = {f"own/solutions/{name}.ipynb": lesson for name in ("Week1", "Week2")}
+    archive = zip_bytes({"Week1.ipynb": LAB, "Week2 (1).ipynb": LAB})
+    write_files(tmp_path, own | {"own/key/": "", "s01.zip": archive})
+
+    def students():
+        return [each.student for each in find_submissions([tmp_path / "s01.zip"])]
+
+    assert students() == ["Week1", "Week2 (1)"]
+    monkeypatch.setenv("COLLATELAB_COURSES", str(tmp_path / "own"))
+    assert students() == ["s01"]

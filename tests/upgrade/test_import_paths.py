@@ -12,6 +12,7 @@ from collatelab.exam.family import Contract, Family, Fields, Parameter, Rule, Sa
 from collatelab.exercise import Call, Exercise, Property, Raised, attempt, call, smaller_batches
 from collatelab.exercise import source, unwatched
 from collatelab.handout.precheck import main
+from collatelab.handout.release import write_handout
 from collatelab.processes import RankError, SpawnByValue, notebook_context, on_ranks, worker_errors
 from collatelab.running import counting
 from collatelab.running.counting import bytes_held, count

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from collatelab.authoring.notebooks import learner_notebook, notebook_text, solved_notebook
+from collatelab.authoring.lesson_source import notebook_from_source
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.catalog import Course
+from collatelab.notebook.builder import learner_notebook, notebook_text
 from collatelab.notebook.names import names_in
-from collatelab.notebook.outline import Outline, outline_of, starter
+from collatelab.notebook.outline import Outline, outline_of
+from collatelab.notebook.solutions import has_solution, markers_pair_up, starter
 
 
 def build_course(course: Course, names: Sequence[str] = (), write: bool = True) -> list[Path]:
@@ -30,7 +32,8 @@ def build_course(course: Course, names: Sequence[str] = (), write: bool = True) 
 def _notebooks(course: Course, source: Path) -> dict[Path, str]:
     name = source.stem
     load = partial(catalog.load_exercise, course, name)
-    solved = solved_notebook(source.read_text(encoding="utf-8-sig"), lambda id: load(id).points)
+    text = source.read_text(encoding="utf-8-sig")
+    solved = notebook_from_source(text, lambda exercise: load(exercise).points)
     draft = outline_of(name, solved)
     if problems := list(_problems(draft)):
         raise UserError("\n  ".join([f"{source} cannot be built:", *problems]))
@@ -64,7 +67,9 @@ def _problems(lesson: Outline) -> Iterator[str]:
             yield f"{label} defines {name}, which is an exercise of {elsewhere[name]}."
         for name in sorted(names.binds & set(answers) - {cell.role == "answer" and cell.exercise}):
             yield f"{label} rebinds the exercise {name}."
-        if (starter(cell.source) != cell.source) != (cell.role == "answer"):
+        if not markers_pair_up(cell.source):
+            yield f"{label} has solution markers that do not pair up."
+        if has_solution(cell.source) != (cell.role == "answer"):
             yield f"{label}: solution markers belong in every answer cell, and in no other."
         if cell.role == "answer" and cell.exercise not in names_in(starter(cell.source)).binds:
             yield f"{label} must define {cell.exercise} outside the solution markers."

@@ -20,7 +20,7 @@ from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import Case, draw_cases
 from collatelab.judge.field_credit import telling_fields
 from collatelab.judge.verdict import examine
-from collatelab.notebook.outline import starter
+from collatelab.notebook.solutions import starter
 from collatelab.runtime.observe import Observation, Request
 from collatelab.runtime.state import undisturbed
 

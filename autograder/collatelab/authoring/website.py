@@ -14,7 +14,7 @@ from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
 from collatelab.notebook.names import unwrapped
-from collatelab.notebook.outline import without_markers
+from collatelab.notebook.solutions import without_markers
 
 # A link to a lesson or to the map, but not to another site.
 _LESSON_LINK = re.compile(r"\]\((\w+)\.ipynb")

@@ -9,7 +9,7 @@ from collatelab.classroom.database import Database, Row, from_stored, to_stored
 from collatelab.classroom.hand_ins import HandIn
 from collatelab.classroom.lms import Student
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.classroom.source import KERNELSPEC, Notebook
+from collatelab.notebook.builder import KERNELSPEC, Notebook
 
 # SQLAlchemy stores a length of time as the moment that long after this one.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -5,9 +5,10 @@ from html import escape
 from typing import Any
 
 from collatelab.classroom.sheet import Sheet, SheetRow, subject
-from collatelab.classroom.source import QUESTION, Notebook, new_cell, notebook_of, source_cell
+from collatelab.classroom.source import QUESTION
 from collatelab.learn.cards.html import exercise_html
 from collatelab.learn.cards.words import headline
+from collatelab.notebook.builder import Notebook, new_cell, notebook_of, source_cell
 from collatelab.report.html import render
 
 
@@ -47,7 +48,9 @@ def marking_notebook(sheet: Sheet, row: SheetRow) -> Notebook:
             continue
         if cell.role != "check" and (task := assignment.text_before(cell)):
             cells[task.id] = new_cell(task.id, "markdown", task.source)
-        cells[cell.id] = source_cell(sheet.settings, assignment, replace(cell, source=source))
+        cells[cell.id] = source_cell(
+            assignment, replace(cell, source=source), sheet.settings.question_points
+        )
         if cell.role == "check" and exercise is not None:
             cells[cell.id]["outputs"] = [_display(exercise_html(exercise), headline(exercise))]
     if row.stored.other_code:

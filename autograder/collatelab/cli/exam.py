@@ -31,9 +31,9 @@ def exam(
 
 
 def hand_out(folder: "ClassFolder", assignment: "AssignmentSettings") -> None:
-    from collatelab.classroom.exams.issue import issue
+    from collatelab.classroom.exams.issue import issue_exam
 
-    done = issue(folder, assignment)
+    done = issue_exam(folder, assignment)
     for path in done.helpers.moved:
         tell(f"Moved a file that is not part of this handout to {path}")
     tell(f"{assignment.name} ({', '.join(assignment.families)}): post {done.helpers.zip} for all.")

@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 
-from collatelab.core import paths
+from collatelab.course import catalog
 from collatelab.notebook import limits
 from collatelab.notebook.formats import cause_by_suffix
 from collatelab.notebook.limits import Refused
@@ -64,6 +63,11 @@ def as_one_students(level: Level) -> Level | None:
     It is when there is one piece of work, or when every notebook has a lesson's own name. In
     doubt it is not: two people's work taken as one would lose a grade.
     """
+    lessons = {name.lower() for name in catalog.lessons()}
+
+    def is_lesson(name: str) -> bool:
+        return _COPY.sub("", name.lower()) in lessons
+
     notebooks = [n for n, group in level.works.items() if any(map(_holds_notebook, group))]
     mains = notebooks or [n for n in level.works if is_lesson(n)] or list(level.works)
     originals = {_COPY.sub("", name) for name in mains}
@@ -88,15 +92,6 @@ def inside_wrapper(level: Level) -> tuple[str, Level] | None:
     if any(len(entry.parts) == 1 and not entry.is_folder for entry in group):
         return None
     return name, top_level([entry.at(*entry.parts[1:]) for entry in group if entry.parts[1:]])
-
-
-def is_lesson(name: str) -> bool:
-    return _COPY.sub("", name.lower()) in _lessons()
-
-
-@cache
-def _lessons() -> frozenset[str]:
-    return frozenset(path.stem for path in paths.COURSE.glob("*.ipynb"))
 
 
 def _is_work(entry: Entry) -> bool:

@@ -13,7 +13,7 @@ from collatelab.judge.substitution import examine_in
 from collatelab.judge.verdict import time_limit
 from collatelab.learn.guide import NOT_GIVEN
 from collatelab.learn.screen import say, show_result
-from collatelab.notebook.outline import without_markers
+from collatelab.notebook.solutions import without_markers
 from collatelab.runtime.state import native_stderr_dropped
 from collatelab.runtime.variables import mentioned, variables_restored
 

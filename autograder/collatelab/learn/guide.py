@@ -1,10 +1,9 @@
 """Who answers the learner: the key in self-study, or a handout's own data in a class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Protocol
 
-from collatelab.core import paths
 from collatelab.core.errors import UserError
 from collatelab.core.result import ExerciseResult
 
@@ -30,15 +29,18 @@ class Guide(Protocol):
         """Each has a `setup` that runs before its `code`, and a `why`."""
 
 
+_make_guide: Callable[[], Guide]
+
+
+def set_guide_maker(make: Callable[[], Guide]) -> None:
+    """Importing `collatelab` calls this. The guide is made when it is first needed."""
+    global _make_guide
+    _make_guide = make
+
+
 @cache
 def guide() -> Guide:
-    if paths.HANDOUT.is_file():
-        from collatelab.learn.handout_guide import WithoutKey
-
-        return WithoutKey()
-    from collatelab.grading.self_study import WithKey
-
-    return WithKey()
+    return _make_guide()
 
 
 def exercise_id(exercise: object, namespace: dict[str, Any]) -> str:

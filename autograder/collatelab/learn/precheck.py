@@ -16,7 +16,8 @@ from collatelab.notebook.outline import Outline
 from collatelab.notebook.plan import Plan, make_plan
 from collatelab.notebook.runner import CellRun, SetupFailed
 from collatelab.notebook.submission.choose import Flagged, Work, choose
-from collatelab.notebook.submission.read import read_submission
+from collatelab.notebook.submission.read import read_entries
+from collatelab.notebook.submission.tree import bytes_entry
 from collatelab.notebook.written import find_written_answer
 from collatelab.runtime.plain_process import plain_processes
 
@@ -57,6 +58,7 @@ def findings(file: Path, handout: WithoutKey) -> Iterator[Finding]:
         if is_newer and isinstance(_read(other, lesson), Work):
             yield NOTE, f"{other.name} was saved more recently. Is your latest work in that one?"
 
+    yield from ((NOTE, note) for note in work.notes)
     plan = make_plan(work.document, lesson)
     yield from ((NOTE, note) for notes in plan.notes.values() for note in notes)
     if not plan.has_own_code:
@@ -76,11 +78,11 @@ def findings(file: Path, handout: WithoutKey) -> Iterator[Finding]:
 def _read(file: Path, lesson: Outline) -> Work | str:
     """The work as grading would read it, or why it could not."""
     try:
-        submission = read_submission("", {file.name: file.read_bytes()})
+        submission = read_entries(file.stem, [bytes_entry(file.name, file.read_bytes())])
     except OSError as error:
         return f"{file} cannot be read ({error.strerror}). Name your notebook after the command."
     [work] = choose(submission, [lesson], lesson)
-    return f"{work.cause.lstrip('/')}." if isinstance(work, Flagged) else work
+    return f"{work.cause}." if isinstance(work, Flagged) else work
 
 
 def _answers(work: Work, plan: Plan, timeout: float, folder: Path) -> Iterator[Finding]:

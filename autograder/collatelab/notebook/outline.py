@@ -1,7 +1,6 @@
 """An assignment's cells and points, which is all that a student's copy knows of it."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +9,6 @@ from typing import Any, Literal
 Role = Literal["text", "setup", "demo", "answer", "example", "check", "question"]
 
 EXAM_OPENING = "text-exam"  # the id of an exam's first cell
-
-_SOLUTION = re.compile(
-    r"^(?P<indent>[ \t]*)#* ?BEGIN SOLUTION.*?END SOLUTION[^\n]*", re.MULTILINE | re.DOTALL
-)
 
 
 @dataclass(frozen=True)
@@ -50,17 +45,6 @@ class Outline:
         """An exercise's contract, or a question's wording."""
         earlier = self.cells[: self.cells.index(cell)]
         return next((each for each in reversed(earlier) if each.role == "text"), None)
-
-
-def starter(source: str) -> str:
-    """An answer cell as the learner receives it, with the stub that nbgrader would write."""
-    stub = r"\g<indent># YOUR CODE HERE\n\g<indent>raise NotImplementedError()"
-    return _SOLUTION.sub(stub, source)
-
-
-def without_markers(source: str) -> str:
-    lines = source.splitlines()
-    return "\n".join(line for line in lines if not re.search("(BEGIN|END) SOLUTION", line))
 
 
 def read_notebook(path: Path) -> dict[str, Any]:

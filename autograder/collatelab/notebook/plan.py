@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from collatelab.notebook.model import Cell, Document
 from collatelab.notebook.names import essence, names_in, unwrapped
-from collatelab.notebook.outline import LessonCell, Outline, starter
+from collatelab.notebook.outline import LessonCell, Outline
+from collatelab.notebook.solutions import starter
 
 _FENCE = re.compile(r"^\s*```\w*\s*$", re.MULTILINE)
 

@@ -3,10 +3,11 @@
 import re
 
 from collatelab.notebook.names import names_in
+from collatelab.notebook.solutions import TEXT_STUB
 from collatelab.notebook.submission.choose import Work
 
 # As a handout, the self-study notebook and nbgrader each ask for the answer.
-_PLACEHOLDER = re.compile(r"\*Write your answer here\.[^*\n]*\*|YOUR ANSWER HERE")
+_PLACEHOLDER = re.compile(rf"\*Write your answer here\.[^*\n]*\*|{TEXT_STUB}")
 
 
 def find_written_answer(work: Work) -> str | None:

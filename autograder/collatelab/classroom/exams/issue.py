@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from collatelab.authoring.notebooks import notebook_text
 from collatelab.classroom.exams.issued import contracts_of, load_issued, save_issued
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder, write_if_changed
 from collatelab.classroom.handout.contents import handout_files
 from collatelab.classroom.handout.notebook import student_notebook
 from collatelab.classroom.handout.release import Handout, write_files
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.classroom.source import new_cell, source_notebook, write_source
+from collatelab.classroom.source import source_notebook, write_source
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course.assignment import Assignment
 from collatelab.course.exams.paper import contract_id
+from collatelab.notebook.builder import new_cell, notebook_text
 from collatelab.report.spreadsheet import csv_text
 
 _README = """\
@@ -30,8 +30,8 @@ python -m jupyterlab {name}.ipynb
 
 ## Handing in
 
-Save the notebook, then run this. It checks that each exercise has an answer, and that the notebook
-runs from the top. It gives no grade.
+Save the notebook, then run this. It runs your answers as grading will, but only on their examples.
+It gives no grade.
 
 ```
 python check_before_handing_in.py
@@ -49,14 +49,14 @@ _NOTE = """\
 
 
 @dataclass(frozen=True)
-class Issue:
+class ExamHandouts:
     helpers: Handout
     notebooks: Path  # a folder for each student
     mailing_list: Path
     redrawn: list[str]  # students whose earlier notebook is now out of date
 
 
-def issue(folder: ClassFolder, exam: AssignmentSettings) -> Issue:
+def issue_exam(folder: ClassFolder, exam: AssignmentSettings) -> ExamHandouts:
     """The caller holds the folder. The same settings always give the same notebooks."""
     require_roster(folder)
     before = load_issued(folder, exam)
@@ -83,7 +83,7 @@ def issue(folder: ClassFolder, exam: AssignmentSettings) -> Issue:
     mailing_list = notebooks.with_name(f"{exam.name}.csv")
     write_whole(mailing_list, csv_text(rows))
     save_issued(folder, exam, before | now)
-    return Issue(helpers, notebooks, mailing_list, redrawn)
+    return ExamHandouts(helpers, notebooks, mailing_list, redrawn)
 
 
 def require_roster(folder: ClassFolder) -> None:
@@ -95,10 +95,9 @@ def require_roster(folder: ClassFolder) -> None:
 
 
 def _notebook(exam: AssignmentSettings, lesson: Assignment) -> str:
-    notebook = student_notebook(source_notebook(exam, lesson), has_hints=False)
+    notebook = student_notebook(source_notebook(exam, lesson), _NOTE.format(name=exam.name))
     cells = notebook["cells"]
     ids = [cell["id"] for cell in cells]
-    cells[ids.index("text-handout")]["source"] = _NOTE.format(name=exam.name)
     # Hints follow the contract, so they cannot be among the helpers that everyone shares.
     for name in reversed(lesson.points if exam.hints else {}):
         folded = [

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from collatelab.authoring.notebooks import Notebook, notebook_text
 from collatelab.classroom.handout import project
 from collatelab.classroom.handout.bundle import Files, files_under
 from collatelab.classroom.handout.notebook import student_notebook
@@ -14,12 +13,13 @@ from collatelab.course.assignment import Assignment
 from collatelab.judge.defaults import DEFAULT_TIMEOUT
 from collatelab.learn import data
 from collatelab.learn.guide import guide
+from collatelab.notebook.builder import Notebook, notebook_text
 
 FORMAT = 1
 
 # What a student receives of this package: whole packages, and the files that lead into them.
 PACKAGES = ("core", "runtime", "notebook", "learn")
-_ENTRANCES = ("__init__.py", "moved.py")
+_ENTRANCES = ("__init__.py", "guides.py", "moved.py")
 _ALWAYS_NEEDED = {
     *("ipykernel", "ipython", "jinja2", "jupyterlab", "matplotlib", "numpy", "pillow"),
     *("chardet", "ftfy", "torch", "torchvision"),
@@ -27,10 +27,19 @@ _ALWAYS_NEEDED = {
 _TEMPLATES = Path(__file__).with_name("templates")
 _DATASETS = "collatelab/_bundled/datasets"
 
+_NOTE = """\
+> **This is your class's copy.** Keep it in the folder that it came in. Where the text mentions
+> `check` or `solution`, neither is available here: the hidden tests run after you hand it in.
+> Each exercise has an example to run, and passing it is only a start, since everything in the
+> exercise's description is tested. {hints}
+>
+> When you have finished, save, and run `python check_before_handing_in.py` in this folder."""
+
 
 def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
     """`solved` is the nbgrader source of `lesson`, and `hints` how many each exercise carries."""
-    notebook = student_notebook(solved, has_hints=hints > 0)
+    on_hints = '`hint("name")` gives a hint.' if hints else "Hints are switched off."
+    notebook = student_notebook(solved, _NOTE.format(hints=on_hints))
     text = "\n".join(cell.source for cell in lesson.cells)
     named = set(re.findall(r"""\bpredict\(\s*["']([^"']+)""", text))
     predictions = {name: entry for name, entry in guide().predictions().items() if name in named}
@@ -89,7 +98,7 @@ def _credits(folders: list[str]) -> str:
 
 def _requirements(code: str) -> str:
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", code, re.MULTILINE))
-    wanted = _ALWAYS_NEEDED | imported
+    wanted = _ALWAYS_NEEDED | imported | {name.replace("_", "-") for name in imported}
     return "".join(
         f"{n}{versions}\n" for n, versions in project.requirements().items() if n in wanted
     )

@@ -5,43 +5,45 @@ import json
 import nbformat
 from nbgrader import preprocessors
 
-from collatelab.authoring.notebooks import Notebook, without_guesses
 from collatelab.core.errors import UserError
+from collatelab.notebook import solutions
+from collatelab.notebook.builder import Notebook, new_cell
 
-# The steps of `nbgrader generate_assignment`, so that stubs and checksums are the ones it expects.
+# The rest of `nbgrader generate_assignment`, so that locks and checksums are the ones it expects.
 _STEPS = (
     preprocessors.LockCells,
-    preprocessors.ClearSolutions,
-    preprocessors.ClearOutput,
     preprocessors.ClearHiddenTests,
     preprocessors.ClearMarkScheme,
     preprocessors.ComputeChecksums,
 )
 
-_NOTE = """\
-> **This is your class's copy.** Keep it in the folder that it came in. Where the text mentions
-> `check` or `solution`, neither is available here: the hidden tests run after you hand it in.
-> Each exercise has an example to run, and passing it is only a start, since everything in the
-> exercise's description is tested. {hints}
->
-> When you have finished, save, and run `python check_before_handing_in.py` in this folder."""
 
-
-def student_notebook(solved: Notebook, has_hints: bool) -> Notebook:
-    """No solutions, hidden tests, outputs or guesses, and a note that says what is missing."""
+def student_notebook(solved: Notebook, note: str) -> Notebook:
+    """No solutions, hidden tests or guesses. `note` goes under the title."""
     notebook = nbformat.reads(json.dumps(solved), 4)
+    for cell in notebook.cells:
+        cell.source = _without_solution(cell)
     for step in _STEPS:
         try:
             notebook, _ = step().preprocess(notebook, {})
         except RuntimeError as error:
-            raise UserError(f"The notebook's solutions could not be removed: {error}") from None
-    notebook.metadata.pop("celltoolbar", None)
-    for cell in notebook.cells:
-        if cell.id.startswith("demo-"):
-            cell.source = without_guesses(cell.source)
-
-    hints = '`hint("name")` gives a hint.' if has_hints else "Hints are switched off."
-    note = nbformat.v4.new_markdown_cell(_NOTE.format(hints=hints), id="text-handout")
-    notebook.cells.insert(1, note)
-    plain: Notebook = json.loads(nbformat.writes(notebook))
+            raise UserError(f"The notebook's hidden parts could not be removed: {error}") from None
+    notebook.cells.insert(1, new_cell("text-handout", "markdown", note))
+    plain: Notebook = json.loads(json.dumps(notebook))
     return plain
+
+
+def _without_solution(cell: nbformat.NotebookNode) -> str:
+    source: str = cell.source
+    is_answer = cell.metadata.get("nbgrader", {}).get("solution")
+    stub = solutions.CODE_STUB if cell.cell_type == "code" else solutions.TEXT_STUB
+    if solutions.has_solution(source):
+        if not (is_answer and solutions.markers_pair_up(source)):
+            raise UserError(
+                f"The solution in the cell that starts {source[:50]!r} could not be removed. "
+                "Solution markers come in pairs, and only in an answer or a question."
+            )
+        return solutions.starter(source, stub)
+    if is_answer:
+        return stub
+    return solutions.without_guesses(source) if cell.id.startswith("demo-") else source

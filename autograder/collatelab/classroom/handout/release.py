@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from collatelab.authoring.notebooks import Notebook
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.handout.bundle import Files, write_folder, zipped
 from collatelab.classroom.handout.contents import handout_files
@@ -12,6 +11,7 @@ from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.source import write_source
 from collatelab.core.files import write_whole
 from collatelab.course.assignment import Assignment
+from collatelab.notebook.builder import Notebook
 
 
 @dataclass(frozen=True)

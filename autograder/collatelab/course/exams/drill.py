@@ -9,6 +9,7 @@ from collatelab.course import catalog
 from collatelab.course.exams.family import families
 from collatelab.course.exams.paper import drill_lesson
 from collatelab.course.workspace import require_own_folder
+from collatelab.notebook.builder import learner_notebook, notebook_text, solved_notebook
 
 _FRESH_SEEDS = 1_000_000
 
@@ -20,18 +21,11 @@ def use_drill(family: str, seed: int) -> None:
 
 def write_drill(workspace: Path, family: str | None = None, seed: int | None = None) -> Path:
     """What is not given is left to chance. Nothing is overwritten."""
-    # Imported here, since a drill's kernel has no use for them.
-    from collatelab.authoring.notebooks import learner_notebook, notebook_text
-    from collatelab.classroom.settings import AssignmentSettings
-    from collatelab.classroom.source import source_notebook
-
     require_own_folder(workspace)
     seed = secrets.randbelow(_FRESH_SEEDS) if seed is None else seed
     names = list(families())
     lesson = drill_lesson(names[seed % len(names)] if family is None else family, seed)
-    notebook = learner_notebook(
-        source_notebook(AssignmentSettings(lesson.name), lesson), lesson.name
-    )
+    notebook = learner_notebook(solved_notebook(lesson), lesson.name)
 
     path, copies = workspace / f"{lesson.name}.ipynb", itertools.count(2)
     while path.exists() or path.is_symlink():

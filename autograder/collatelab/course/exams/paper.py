@@ -84,7 +84,7 @@ def drill_lesson(family_name: str, seed: int) -> Assignment:
     setup = (
         f"# Collate Lab drill\n{_IMPORTS}\n"
         "from collatelab import check, expect, hint, show, solution\n"
-        "from collatelab.course.exams.drill import use_drill\n\n"
+        "from collatelab.exam.drill import use_drill\n\n"
         f'use_drill("{family.name}", seed={seed})  # tells check, hint and solution the contract'
     )
     name, drawn = f"drill_{family.name}_{seed}", {family.name: family.draw(seed)}

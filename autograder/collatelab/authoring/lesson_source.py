@@ -1,0 +1,48 @@
+"""Read a lesson's source file, whose cells jupytext marks out."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import jupytext
+
+from collatelab.core.errors import UserError
+from collatelab.notebook.builder import Notebook, new_cell, notebook_of, solved_cell
+from collatelab.notebook.outline import LessonCell, Role
+
+_HIDDEN_TEST = """\
+# The hidden tests for {name} run here when the notebook is graded.
+### BEGIN HIDDEN TESTS
+from collatelab import check
+
+check("{name}", {name}).score
+### END HIDDEN TESTS"""
+
+
+def notebook_from_source(source: str, points_of: Callable[[str], int]) -> Notebook:
+    """A true nbgrader source. A check cell is added after each exercise's example."""
+    cells: list[dict[str, Any]] = []
+
+    def add(cell_id: str, role: Role, text: str, points: int = 0) -> None:
+        cells.append(solved_cell(LessonCell(cell_id, role, text.strip("\n")), points))
+
+    for cell in jupytext.reads(source, "py:percent").cells:
+        marks, text = cell.metadata, cell.source
+        if name := marks.get("answer"):
+            add(f"answer-{name}", "answer", text)
+        elif name := marks.get("example"):
+            add(f"example-{name}", "example", f"%%example {name}\n{text}")
+            add(f"check-{name}", "check", _HIDDEN_TEST.format(name=name), points_of(name))
+        elif marks.get("question"):
+            add("question", "question", text)
+        elif unknown := set(marks) - {"setup", "lines_to_next_cell"}:
+            raise UserError(f"A cell is marked {unknown.pop()!r}, which means nothing here.")
+        else:
+            is_code = cell.cell_type == "code"
+            role = "setup" if marks.get("setup") else "demo" if is_code else "text"
+            # From the content, so that adding a cell does not renumber the others.
+            name = f"{role}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+            copies = sum(other["id"].startswith(name) for other in cells)
+            cell_id = f"{name}-{copies}" if copies else name
+            cells.append(new_cell(cell_id, cell.cell_type, text.strip("\n")))
+    return notebook_of(cells)
