@@ -119,7 +119,7 @@ def _put_right(
         for first, second in ((a, b) for a in wanted for b in wanted if a < b):
             crossed = [(wanted[first], fields[second]), (wanted[second], fields[first])]
             straight = [(wanted[name], fields[name]) for name in (first, second)]
-            if _likeness(crossed) > _likeness(straight) + 1:
+            if (likeness := _likeness(crossed)) > 1 and likeness > _likeness(straight) + 1:
                 sentence = f"`{first}` and `{second}` are returned in each other's place."
                 swapped = fields | {first: fields[second], second: fields[first]}
                 return swapped, [Relation("results-swapped", sentence, is_form=True)]
@@ -127,7 +127,8 @@ def _put_right(
 
 
 def _likeness(pairs: list[tuple[Plain, Plain]]) -> int:
-    return sum(_look_alike(*pair) + (first_difference(*pair) is None) for pair in pairs)
+    alike = [pair for pair in pairs if _look_alike(*pair)]
+    return len(alike) + sum(first_difference(*pair) is None for pair in alike)
 
 
 def _look_alike(want: Plain, got: Plain) -> bool:
@@ -149,12 +150,11 @@ def _pairs(
         case dict(), dict() if want.keys() == got.keys():
             inner = [(want[key], got[key], f"[{source(key)}]") for key in want]
         case Record(), Record() if want.fields.keys() == got.fields.keys():
-            is_image = want.type == "PIL image"
-            inner = [
-                (v, got.fields[k], "" if is_image else f".{k}") for k, v in want.fields.items()
-            ]
-            if want.type != got.type or (is_image and want.fields["mode"] != got.fields["mode"]):
-                inner = []
+            if want.type == got.type == "PIL image":  # whose pixels are no attribute
+                name = "pixels" if want.fields["mode"] == got.fields["mode"] else "mode"
+                inner = [(want.fields[name], got.fields[name], ".mode" * (name == "mode"))]
+            elif want.type == got.type:
+                inner = [(value, got.fields[key], f".{key}") for key, value in want.fields.items()]
         case list() | tuple(), list() | tuple() if len(want) == len(got):
             is_flat = all(type(item) in _NUMBERS for item in (*want, *got))
             if not is_flat and not is_reordering(want, got):

@@ -15,11 +15,14 @@ from collatelab.judge.faults import Faults, faults
 from collatelab.judge.outcomes import Check, Outcome
 from collatelab.judge.prediction import predicted
 from collatelab.judge.relations import compared, differs_only_in_form, related
+from collatelab.runtime.state import undisturbed
 
-_MOST_AT_ONCE = 3
-_MOST_CANDIDATES = 9
+_MOST_CANDIDATES = 8
+_PAIRS_EXTENDED = 3
 # A mistake that is not reproduced everywhere needs this many cases, and this share of its checks.
 _LEAST_CASES, _LEAST_SHARE = 3, 0.75
+
+_Comparison = tuple[list[Relation], list[Pair], Plain]  # the last is the predicted value
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,11 @@ class _Fit:
         count = len(self.mistakes) + len(self.relations)
         return len(self.unexplained), count, len(self.relations), -self.identical
 
+    @property
+    def promise(self) -> tuple[int, ...]:
+        """Which to add a further mistake to first."""
+        return -sum(map(bool, self.reproduced.values())), *self.rank
+
     def is_proof(self, always_raises: bool) -> bool:
         for mistake in self.mistakes:
             checks, against = self.reproduced[mistake], self.contradicted[mistake]
@@ -64,6 +72,7 @@ class _Fit:
         return True
 
 
+@undisturbed()  # once, and not for each of the key's answers
 def diagnose(exercise: Exercise, outcomes: Sequence[Outcome]) -> Diagnosis:
     # Trying each mistake in real processes would be slow, and a death there has many causes.
     considered = [outcome for outcome in outcomes if not outcome.case.group.is_deferred]
@@ -97,18 +106,27 @@ def _where_it_shows(mistake: Mistake, outcomes: Sequence[Outcome]) -> dict[Case,
 class _Search:
     failed: list[Outcome]
     shown: dict[Mistake, dict[Case, Faults]]
-    _compared: dict[object, tuple[list[Relation], list[Pair]]] = field(default_factory=dict)
+    _compared: dict[object, _Comparison] = field(default_factory=dict)
 
     def best(self, always_raises: bool) -> _Fit:
         alone = {mistake: self.fit((mistake,)) for mistake in self.shown}
         fits = [self.fit(()), *alone.values()]
-        candidates = sorted(alone, key=lambda m: -len(alone[m].reproduced[m]))[:_MOST_CANDIDATES]
-        for count in range(2, _MOST_AT_ONCE + 1):
-            proofs = [fit for fit in fits if fit.is_proof(always_raises)]
-            if min(fit.rank for fit in proofs)[:3] <= (0, count, 0):
-                break
-            together = itertools.combinations(sorted(candidates, key=list(alone).index), count)
-            fits += map(self.fit, together)
+        likeliest = sorted(alone, key=lambda m: alone[m].promise)[:_MOST_CANDIDATES]
+        candidates = [mistake for mistake in alone if mistake in likeliest]
+
+        def is_settled(count: int) -> bool:
+            return any(f.rank[:3] <= (0, count, 0) and f.is_proof(always_raises) for f in fits)
+
+        pairs = [] if is_settled(2) else [*map(self.fit, itertools.combinations(candidates, 2))]
+        fits += pairs
+        if not is_settled(3):
+            triples = dict.fromkeys(
+                tuple(m for m in candidates if m is third or m in pair.mistakes)
+                for pair in sorted(pairs, key=lambda fit: fit.promise)[:_PAIRS_EXTENDED]
+                for third in candidates
+                if third not in pair.mistakes
+            )
+            fits += map(self.fit, triples)
         proofs = sorted((f for f in fits if f.is_proof(always_raises)), key=lambda fit: fit.rank)
         first, *others = proofs
         # Of two that show in just the same way, only one can be true, so neither is named.
@@ -181,9 +199,9 @@ class _Search:
             return []
         if len(whole) > 1:  # what two whole answers do together cannot be worked out
             return []
-        theirs = predicted(case, [*whole, *(m for m in fit.mistakes if m.edit)])
-        relations, pairs = self._compare(case, theirs, yours, name)
-        their_value = read_fields(case, theirs)[0].get(name)
+        edits = [m for m in fit.mistakes if m.edit and case in self.shown[m]]
+        theirs = predicted(case, [*whole, *edits])
+        relations, pairs, their_value = self._compare(case, theirs, yours, name)
         for relation in relations:
             fit.relations[relation.name].setdefault(check, relation)
         if not pairs:
@@ -197,13 +215,12 @@ class _Search:
             return []
         return pairs
 
-    def _compare(
-        self, case: Case, theirs: Plain, yours: Plain, name: str
-    ) -> tuple[list[Relation], list[Pair]]:
+    def _compare(self, case: Case, theirs: Plain, yours: Plain, name: str) -> _Comparison:
         # Most combinations predict the same as some other on most cases.
         if (key := (case, id(theirs), name)) not in self._compared:
             is_same = first_difference(theirs, yours, case.exercise.tolerance) is None
-            self._compared[key] = ([], []) if is_same else compared(case, theirs, yours, name)
+            found = ([], []) if is_same else compared(case, theirs, yours, name)
+            self._compared[key] = *found, read_fields(case, theirs)[0].get(name)
         return self._compared[key]
 
 

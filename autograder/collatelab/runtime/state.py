@@ -63,8 +63,9 @@ def undisturbed() -> Iterator[Printed]:
         stack.enter_context(torch.enable_grad())
 
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.callback(logging.disable, logging.root.manager.disable)
-        logging.disable()
+        if logging.root.manager.disable < logging.CRITICAL:  # each change visits every logger
+            stack.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
         printed = Printed()
         _replace(stack, sys, "stdout", printed)
         _replace(stack, sys, "stderr", printed)

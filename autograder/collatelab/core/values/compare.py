@@ -24,10 +24,11 @@ class Difference:
     got: Plain
     path: str = ""  # from the compared values down to `want` and `got`
     index: tuple[int, ...] = ()  # within those, when they are arrays or flat lists
+    is_indexable: bool = True
 
     @property
     def place(self) -> str:
-        return self.path + (str(list(self.index)) if self.index else "")
+        return self.path + (str(list(self.index)) if self.index and self.is_indexable else "")
 
     def under(self, step: str) -> "Difference":
         return replace(self, path=step + self.path)
@@ -44,6 +45,8 @@ def first_difference(want: Plain, got: Plain, tolerance: float = 0.0) -> Differe
             return _sequences(want, got, tolerance)
         case dict(), dict():
             return key_difference(want, got) or _fields(want, got, tolerance, "[{}]")
+        case Record("PIL image"), Record("PIL image") if want.fields.keys() == got.fields.keys():
+            return _images(want.fields, got.fields)
         case Record(), Record() if (want.type, list(want.fields)) == (got.type, list(got.fields)):
             return _fields(want.fields, got.fields, tolerance, ".{}")
         case Raised(), Raised() if want.types[0] in got.types and not got.is_starter:
@@ -101,6 +104,16 @@ def _arrays(want: Array, got: Array, tolerance: float) -> Difference | None:
     index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
     reason = f"is {got.values[index]!s}, expected {want.values[index]!s}"
     return Difference(reason, want, got, index=index)
+
+
+def _images(want: dict[str, Plain], got: dict[str, Plain]) -> Difference | None:
+    if mode := first_difference(want["mode"], got["mode"]):
+        return mode.under(".mode")
+    # An image has no attribute or index for its pixels, so the place is the image itself.
+    if (pixels := first_difference(want["pixels"], got["pixels"])) is None:
+        return None
+    where = f" at {list(pixels.index)}" if pixels.index else ""
+    return replace(pixels, reason=f"as an array{where} {pixels.reason}", is_indexable=False)
 
 
 def _sequences(want: Plain, got: Plain, tolerance: float) -> Difference | None:
