@@ -15,7 +15,7 @@ from collatelab.judge.cases import draw_cases
 from collatelab.judge.defaults import DEFAULT_SEED
 from collatelab.judge.outcomes import Runner
 from collatelab.judge.verdict import examine
-from collatelab.notebook.outline import starter
+from collatelab.notebook.solutions import starter
 from collatelab.runtime.observe import Observation, Request, Trial, pack
 from collatelab.runtime.stopped import Stopped
 from collatelab.runtime.substitutes import call_key, survives_the_trip
