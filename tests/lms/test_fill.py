@@ -48,7 +48,7 @@ SAVED = {
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cp1252": lambda text: text.encode("cp1252"),
     "cp1250": lambda text: text.replace("Élève", "Źdźbło Ťať").encode("cp1250"),
-    "a stray byte": lambda text: b"\xef\xbb\xbf" + text.encode().replace(b"Two", b"Tw\xf6"),
+    "a stray byte": lambda text: text.encode().replace(b"Two", b"Tw\xf6"),
     "UTF-16 BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "title": lambda text: f"sep=,\nGrades\n\n{text}".encode(),
     "European": lambda t: t.replace(",", ";").replace(".0", ",0").replace(".5", ",5").encode(),

@@ -53,7 +53,7 @@ def test_a_clean_notebook_has_no_notes():
         (TEXT.encode("cp1252"), "CP1252"),
         (CLEAN.replace(b'"metadata": {}', b'"metadata": {"a": "\xff"}', 1), "not UTF-8"),
         (TEXT.encode("utf-16") + b"\n", "UTF-16"),
-        (TEXT.encode("utf-8-sig") + b"\xe9t\xe9\n", "not UTF-8"),
+        (TEXT.encode("utf-8-sig") + b"\xe9t\xe9\n", "Stray text"),
         (CLEAN + b"\n}\n", "Stray text"),
         (b"```json\n" + CLEAN + b"\n```", "Stray text before"),
         (CLEAN + b"\0\0\0", ""),

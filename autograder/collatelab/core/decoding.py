@@ -38,7 +38,7 @@ def decode(data: bytes) -> Decoded:
         data,
         include_encodings=("ascii", *_UNICODE, *_WESTERN),
         max_bytes=len(data) + 1,
-        prefer_superset=True,
+        prefer_superset=False,
         compat_names=False,
     )
     # Binary data has no encoding, and Latin-1 has a character for every byte.

@@ -74,6 +74,8 @@ def _check_size(characters: int) -> None:
 def _encoding_notes(decoded: Decoded) -> list[str]:
     if decoded.encoding == "utf-8-sig":
         return ["The file starts with a byte order mark, which was left out."]
-    if decoded.is_guess or decoded.encoding.startswith(("utf-16", "utf-32")):
+    if decoded.is_guess:
+        return ["The file is not UTF-8, and was read as Western European (CP1252)."]
+    if decoded.encoding.startswith(("utf-16", "utf-32")):
         return [f"The file is not UTF-8, and was read as {decoded.encoding.upper()}."]
     return []
