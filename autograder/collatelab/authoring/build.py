@@ -33,7 +33,7 @@ def _notebooks(course: Course, source: Path) -> dict[Path, str]:
     name = source.stem
     load = partial(catalog.load_exercise, course, name)
     text = source.read_text(encoding="utf-8-sig")
-    solved = notebook_from_source(text, lambda exercise: load(exercise).points)
+    solved = notebook_from_source(text, load)
     draft = outline_of(name, solved)
     if problems := list(_problems(draft)):
         raise UserError("\n  ".join([f"{source} cannot be built:", *problems]))

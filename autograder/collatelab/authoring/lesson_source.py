@@ -7,6 +7,7 @@ from typing import Any
 import jupytext
 
 from collatelab.core.errors import UserError
+from collatelab.course.exercise import Exercise
 from collatelab.notebook.builder import Notebook, new_cell, notebook_of, solved_cell
 from collatelab.notebook.outline import LessonCell, Role
 
@@ -19,7 +20,7 @@ check("{name}", {name}).score
 ### END HIDDEN TESTS"""
 
 
-def notebook_from_source(source: str, points_of: Callable[[str], int]) -> Notebook:
+def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Notebook:
     """A true nbgrader source. A check cell is added after each exercise's example."""
     cells: list[dict[str, Any]] = []
 
@@ -29,10 +30,11 @@ def notebook_from_source(source: str, points_of: Callable[[str], int]) -> Notebo
     for cell in jupytext.reads(source, "py:percent").cells:
         marks, text = cell.metadata, cell.source
         if name := marks.get("answer"):
+            _state_the_point(cells, key_of(name))
             add(f"answer-{name}", "answer", text)
         elif name := marks.get("example"):
             add(f"example-{name}", "example", f"%%example {name}\n{text}")
-            add(f"check-{name}", "check", _HIDDEN_TEST.format(name=name), points_of(name))
+            add(f"check-{name}", "check", _HIDDEN_TEST.format(name=name), key_of(name).points)
         elif marks.get("question"):
             add("question", "question", text)
         elif unknown := set(marks) - {"setup", "lines_to_next_cell"}:
@@ -46,3 +48,12 @@ def notebook_from_source(source: str, points_of: Callable[[str], int]) -> Notebo
             cell_id = f"{name}-{copies}" if copies else name
             cells.append(new_cell(cell_id, cell.cell_type, text.strip("\n")))
     return notebook_of(cells)
+
+
+def _state_the_point(cells: list[dict[str, Any]], exercise: Exercise) -> None:
+    """At the end of the contract, whose id stays as it is."""
+    words = " ".join(clause.words for clause in exercise.clauses if clause.is_point)
+    contract = next((cell for cell in reversed(cells) if cell["id"].startswith("text-")), None)
+    if words and contract:
+        weight = "" if exercise.all_or_nothing else ", which counts most"
+        contract["source"] += f"\n\n**The point{weight}:** {words}"

@@ -29,6 +29,9 @@ time_zone = "{zone}"
 # What a student who sent nothing is exported as: "blank" or "zero".
 nothing_sent = "blank"
 
+# Partial credit, for an assignment that names no rule: "ideas", "all-or-nothing" or "fields".
+credit = "ideas"
+
 # Folders of your own lessons.
 courses = [{courses}]
 
@@ -43,6 +46,7 @@ grace_minutes = 0
 _ASSIGNMENT = """
 [assignments.{name}]
 # due = "{due} 23:59"
+credit = "ideas"      # by how much of each exercise's point an answer has
 hints = {hints}             # how many of each exercise's hints the handout carries
 question_points = 0   # above 0, the written question counts, and you mark it in formgrader
 # extensions.s01 = "{later} 23:59"   # a student's own deadline

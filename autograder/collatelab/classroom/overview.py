@@ -10,7 +10,7 @@ from functools import partial
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.sheet import Sheet
-from collatelab.core.result import ExerciseResult
+from collatelab.core.result import ExerciseResult, NamedMistake
 from collatelab.learn.cards.words import points
 from collatelab.report.html import render
 
@@ -27,7 +27,8 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Mistake:
+class CommonMistake:
+    named: NamedMistake
     students: list[str]
     example: ExerciseResult
 
@@ -38,9 +39,9 @@ class Overview:
     scores: list[float]
     bars: dict[str, int]
     tallies: list[Tally]
-    mistakes: list[Mistake]
+    mistakes: list[CommonMistake]
     rarer_mistakes: int
-    unnamed: int  # wrong answers that fit no named mistake
+    unnamed: list[tuple[str, ExerciseResult]]  # wrong answers that fit no named mistake, and whose
     notes: dict[str, list[str]]  # by student
 
     @property
@@ -62,7 +63,7 @@ def overview_of(sheet: Sheet) -> Overview:
     scores = [row.score for row in sheet.having("graded") if row.score is not None]
     by_exercise: dict[str, list[ExerciseResult]] = defaultdict(list)
     by_mistake: dict[tuple[str, str], dict[str, ExerciseResult]] = defaultdict(dict)
-    notes, unnamed = {}, 0
+    notes, unnamed = {}, []
     for row in sheet.rows:
         if row.hand_in is None or row.stored is None:
             continue
@@ -70,18 +71,26 @@ def overview_of(sheet: Sheet) -> Overview:
             notes[row.student.label] = found
         for exercise in row.stored.result.exercises:
             by_exercise[exercise.id].append(exercise)
-            if exercise.mistake:
-                by_mistake[exercise.id, exercise.mistake][row.student.id] = exercise
-            unnamed += not exercise.mistake and exercise.status not in ("passed", "missing")
-    # The shortest code shows a mistake with the least around it.
-    mistakes = [
-        Mistake(list(made), min(made.values(), key=lambda each: len(each.code) or math.inf))
-        for made in sorted(by_mistake.values(), key=len, reverse=True)
-    ]
+            for name in exercise.mistakes:
+                by_mistake[exercise.id, name][row.student.id] = exercise
+            if not exercise.mistakes and exercise.status not in ("passed", "missing"):
+                unnamed.append((row.student.id, exercise))
+    mistakes = [_common(name, made) for (_, name), made in by_mistake.items()]
+    mistakes.sort(key=lambda each: len(each.students), reverse=True)
     tallies = [_tally(results) for results in by_exercise.values()]
     common, rarer = mistakes[:_MOST_MISTAKES], len(mistakes[_MOST_MISTAKES:])
     bars = _bars(scores, sheet.max_score)
     return Overview(sheet, scores, bars, tallies, common, rarer, unnamed, notes)
+
+
+def _common(name: str, made: dict[str, ExerciseResult]) -> CommonMistake:
+    def distraction(result: ExerciseResult) -> tuple[bool, int, float]:
+        is_lead = result.is_lead_named and result.mistake == name
+        return not is_lead, len(result.mistakes), len(result.code) or math.inf
+
+    example = min(made.values(), key=distraction)
+    named = next(each for each in example.explanations if each.name == name)
+    return CommonMistake(named, list(made), example)
 
 
 def _tally(results: list[ExerciseResult]) -> Tally:

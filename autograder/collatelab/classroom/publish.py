@@ -124,8 +124,8 @@ class _RowBuilder:
         """A regrade that failed takes nothing from a result that is still current."""
         stored = self.folder.results(self.settings).get(hand_in.student)
         if stored and stored.earlier and not stored.earlier.stale_because(hand_in.inputs):
-            return stored.earlier
-        return stored
+            stored = stored.earlier
+        return stored and replace(stored, result=stored.result.under(self.settings.credit))
 
     def _with_lateness(self, row: SheetRow, hand_in: HandIn) -> SheetRow:
         deadline, granted = row.deadline, row.entered.extension

@@ -23,7 +23,7 @@ class _Noted:
 def note_scores(folder: ClassFolder, settings: AssignmentSettings, students: Iterable[str]) -> None:
     store, path = folder.results(settings), _path(folder, settings)
     scores = {
-        student: scores_of(finished.result)
+        student: scores_of(finished.result.under(settings.credit))
         for student in students
         if (stored := store.get(student)) and (finished := stored.last_finished)
     }

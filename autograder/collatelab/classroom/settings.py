@@ -33,6 +33,7 @@ from collatelab.classroom.validation import (
 )
 from collatelab.core.decoding import decode
 from collatelab.core.errors import UserError
+from collatelab.core.result import Credit
 
 FORMAT = 1
 DEFAULT_HINTS = 1
@@ -102,6 +103,7 @@ class AssignmentSettings:
     handed_in: _TimeByStudent = field(default_factory=dict)
     families: _Families = ()  # only an exam has any
     contract_seed: Count = 0
+    credit: Credit = "fields"  # the class's, unless the section names one
 
     @model_validator(mode="before")
     @classmethod
@@ -134,6 +136,7 @@ class Settings:
     seed: Count
     time_zone: Annotated[ZoneInfo, PlainValidator(_time_zone)]
     nothing_sent: Annotated[Literal["blank", "zero"], BeforeValidator(_blank_or_zero)] = "blank"
+    credit: Credit = "fields"  # a class that names none is older than the choice
     courses: _Folders = ()
     late: _Late = field(default_factory=LatePolicy)
     assignments: _Assignments = field(default_factory=dict)
@@ -145,7 +148,11 @@ class Settings:
         if type(found := table.get("format")) is int and found != FORMAT:
             problem = f"is {found}, and this Collate Lab reads {FORMAT}. Upgrade it"
             raise BadSetting("format", problem)
-        return refuse_unknown_keys(table, cls)
+        refuse_unknown_keys(table, cls)
+        if "credit" in table and isinstance(sections := table.get("assignments"), dict):
+            for section in (each for each in sections.values() if isinstance(each, dict)):
+                section.setdefault("credit", table["credit"])
+        return table
 
     @property
     def zone(self) -> ZoneInfo:

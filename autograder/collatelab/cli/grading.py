@@ -1,6 +1,7 @@
 """`collatelab grade`."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,12 @@ Cluster = Annotated[
 _LONGEST_TABLE = 40
 
 
+class CreditRule(StrEnum):
+    ideas = "ideas"
+    all_or_nothing = "all-or-nothing"
+    fields = "fields"
+
+
 def grade(
     paths: Annotated[list[Path], typer.Argument(help="Notebooks, .py files, folders or zips.")],
     out: Annotated[Path, typer.Option(help="The folder for grades and feedback.")],
@@ -35,6 +42,9 @@ def grade(
     seed: Annotated[int, typer.Option(help="Draws the hidden cases.")] = DEFAULT_SEED,
     no_sandbox: NoSandbox = False,
     cluster: Cluster = None,
+    credit: Annotated[
+        CreditRule, typer.Option(help="How partial credit is given.")
+    ] = CreditRule.ideas,
 ) -> None:
     """Grade submissions, and write results.json, grades.csv and a feedback page for each."""
     from collatelab.grading.batch import grade_all
@@ -58,7 +68,7 @@ def grade(
     with only_grader(out):
         with progress_bar("Grading", len(items)) as advance:
             graded = grade_all(items, options, ResultStore(out / ".journal"), advance)
-        results = [entry.result for entry in graded]
+        results = [entry.result.under(credit.value) for entry in graded]
         isolation = ", ".join(sorted({e.isolation for e in graded if e.isolation})) or None
         regrades = write_reports(out, results, isolation)
 
@@ -81,7 +91,9 @@ def summarise(results: Sequence[SubmissionResult], isolation: str | None) -> Non
 
 
 def _row(result: SubmissionResult) -> list[str]:
-    faults = [f"{e.id}: {e.mistake or e.status}" for e in result.exercises if not e.passed]
+    faults = [
+        f"{e.id}: {' + '.join(e.mistakes) or e.status}" for e in result.exercises if not e.passed
+    ]
     if all(exercise.status == "missing" for exercise in result.exercises):
         faults = ["nothing attempted"]
     score = f"{points(result.score)} / {points(result.max_score)}"

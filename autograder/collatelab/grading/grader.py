@@ -1,6 +1,7 @@
 """Grade one student's work on one lesson."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from collatelab.sandbox.launcher import Launcher
 
 _LONGEST_CODE = 20_000
 _MOST_CELL_NOTES = 8
+_LEADING_BLANKS = re.compile(r"\A\s*\n")  # IPython drops them before it numbers the lines
 
 
 def grade_work(work: Work, launcher: Launcher, seed: int, timeout: float) -> SubmissionResult:
@@ -73,7 +75,7 @@ def _grade(
     exercises = tuple(
         replace(
             result,
-            code=clip(plan.code.get(name, ""), _LONGEST_CODE),
+            code=clip(_LEADING_BLANKS.sub("", plan.code.get(name, "")), _LONGEST_CODE),
         )
         for name, result in results.items()
     )

@@ -84,8 +84,10 @@ def _submission(result: SubmissionResult) -> dict[str, Any]:
 
 
 def _exercise(result: ExerciseResult) -> dict[str, Any]:
-    names = ["id", "status", "score", "max_score", "mistake", "message", "notes"]
-    return _fields(result, names) | {"call": result.evidence.call}
+    names = ["id", "status", "score", "max_score", "mistake", "message", "notes", "mistakes"]
+    names += ["symptom", "condition", "passing_call", "band"]
+    line = result.line and {"number": result.line.number, "text": result.line.text}
+    return _fields(result, names) | {"call": result.evidence.call, "line": line}
 
 
 def _fields(result: SubmissionResult | ExerciseResult, names: list[str]) -> dict[str, Any]:

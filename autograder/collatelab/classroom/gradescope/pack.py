@@ -9,6 +9,7 @@ from collatelab.classroom.handout.bundle import Files, files_under, zipped
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.core import paths
 from collatelab.core.files import write_whole
+from collatelab.core.result import Credit
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
 
@@ -27,14 +28,16 @@ def write_autograder(
     classroom: ClassFolder, assignment: AssignmentSettings, visibility: str
 ) -> Path:
     files = autograder_files(
-        classroom.assignment_for(assignment), classroom.settings.seed, visibility
+        classroom.assignment_for(assignment), classroom.settings.seed, visibility, assignment.credit
     )
     path = classroom.root / "gradescope" / f"{assignment.name}-autograder.zip"
     write_whole(path, zipped(files))
     return path
 
 
-def autograder_files(lesson: Assignment, seed: int, visibility: str) -> Files:
+def autograder_files(
+    lesson: Assignment, seed: int, visibility: str, credit: Credit = "ideas"
+) -> Files:
     # Every lesson goes in, so that a student who sends the wrong one is told which it is.
     files = (
         files_under(paths.PACKAGE, "packages/collatelab")
@@ -49,6 +52,7 @@ def autograder_files(lesson: Assignment, seed: int, visibility: str) -> Files:
         files |= files_under(course.solutions, f"courses/{number}/solutions", "*.ipynb")
 
     settings = {"format": FORMAT, "lesson": lesson.name, "seed": seed, "visibility": visibility}
+    settings["credit"] = credit
     texts = {
         "assignment.json": json.dumps(settings, indent=1),
         "conda-packages.txt": "\n".join(["python>=3.11,<3.14", *_conda_packages(), ""]),

@@ -64,7 +64,7 @@ def _grade(folder: Path) -> Results:
     if result.status != "graded":
         raise RuntimeError(result.cause)
     details = {"extra_data": {"status": "graded", "isolation": launcher.isolation}}
-    return _graded(result, work.notes, settings["visibility"]) | details
+    return _graded(result.under(settings["credit"]), work.notes, settings["visibility"]) | details
 
 
 def _launcher(folder: Path) -> Launcher:

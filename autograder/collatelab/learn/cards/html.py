@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from collatelab.core.result import ExerciseResult
-from collatelab.learn.cards import words
+from collatelab.learn.cards import code, words
 
 
 @cache
@@ -20,7 +20,7 @@ def templates(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals["words"] = words
+    environment.globals.update(words=words, numbered=code.numbered, shown_lines=code.shown_lines)
     return environment
 
 

@@ -12,8 +12,16 @@ WIDTH = 96
 
 def exercise_text(result: ExerciseResult) -> str:
     groups = "\n".join(f"{name}: {verdict}" for name, verdict in words.group_lines(result))
-    diagnosis = "\n".join(filter(None, [words.mistake_label(result), _wrap(words.summary(result))]))
-    parts = [diagnosis, *map(_wrap, result.notes), *evidence_parts(result.evidence), groups]
+    marks = [words.band(result)]
+    marks += [_wrap(f"{state + ':':8}{text}") for state, text in words.clause_lines(result)]
+    parts = [
+        *("\n".join(filter(None, [label, _wrap(text)])) for label, text in words.diagnosis(result)),
+        *map(_wrap, result.notes),
+        *evidence_parts(result.evidence, words.symptom_of_named(result)),
+        _block(words.where(result), result.line.text if result.line else ""),
+        _block(_wrap(f"{result.condition} This passes:"), result.passing_call or ""),
+        "\n".join(filter(None, [*marks, groups])),
+    ]
     return titled(words.headline(result), parts)
 
 
@@ -27,17 +35,18 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def evidence_parts(evidence: Evidence) -> list[str]:
-    def block(title: str, text: str) -> str:
-        return f"{title}\n{textwrap.indent(text.rstrip(), '    ')}" if text else ""
-
+def evidence_parts(evidence: Evidence, symptom: str = "") -> list[str]:
     return [
-        block("Try it:", evidence.call),
-        _wrap(evidence.difference),
+        _block("Try it:", evidence.call),
+        "\n".join(map(_wrap, filter(None, [symptom, evidence.difference]))),
         _side_by_side([_grid(excerpt) for excerpt in evidence.excerpts]),
-        block("Your code raised an error:", evidence.traceback),
-        block("It printed:", evidence.printed),
+        _block("Your code raised an error:", evidence.traceback),
+        _block("It printed:", evidence.printed),
     ]
+
+
+def _block(title: str, text: str) -> str:
+    return f"{title}\n{textwrap.indent(text.rstrip(), '    ')}" if text else ""
 
 
 def _wrap(text: str) -> str:

@@ -1,6 +1,6 @@
 """The sentences that every view of a result shares."""
 
-from collatelab.core.result import ExerciseResult
+from collatelab.core.result import CodeLine, ExerciseResult
 
 _STATUS = {
     "passed": "passed",
@@ -9,6 +9,13 @@ _STATUS = {
     "timeout": "ran out of time",
     "crashed": "crashed",
     "missing": "not attempted yet",
+}
+
+_BANDS = {
+    "slip": "You have the point of this exercise, so you keep 60 to 90%.",
+    "misses": "This misses the point on ordinary data, so it earns at most 40%.",
+    "no-work": "Nothing of the point works yet, so it earns at most 15%.",
+    "zero": "Nothing of the point works yet, so it earns nothing so far.",
 }
 
 
@@ -21,22 +28,58 @@ def headline(result: ExerciseResult) -> str:
     return f"{result.id}: {_STATUS[result.status]} ({score})"
 
 
-def mistake_label(result: ExerciseResult) -> str:
-    if result.mistake is None:
-        return ""
-    return f"{'Another convention' if result.is_convention else 'Mistake'}: {result.mistake}"
-
-
-def summary(result: ExerciseResult) -> str:
-    """The message, unless the headline or the evidence already says it."""
+def diagnosis(result: ExerciseResult) -> list[tuple[str, str]]:
+    """What is wrong, the costliest fault first, as paragraphs with a label or none."""
+    named = [
+        (
+            f"{'Another convention' if each.is_convention else 'Mistake'}: {each.name}",
+            each.explanation,
+        )
+        for each in result.explanations
+    ]
     evidence = result.evidence
-    is_repeat = result.mistake is None and bool(evidence.difference or evidence.traceback)
-    return "" if is_repeat or result.message == "Not attempted yet." else result.message
+    is_repeat = (
+        bool(evidence.difference or evidence.traceback) or result.message == "Not attempted yet."
+    )
+    if result.is_lead_named and named:
+        return named
+    lead = result.symptom or ("" if is_repeat else result.message)
+    if lead and not evidence.traceback and lead != evidence.difference:
+        return [("", lead), *named]
+    return [("", result.message if named else ""), *named]
+
+
+def symptom_of_named(result: ExerciseResult) -> str:
+    """It follows the call, unless something else on the card says it."""
+    said = " ".join([*(text for _, text in diagnosis(result)), result.evidence.difference])
+    is_new = result.symptom and result.symptom not in said and not result.evidence.traceback
+    return (result.symptom or "") if is_new else ""
+
+
+def where(result: ExerciseResult) -> str:
+    return f"Line {result.line.number} {result.line.remark}:" if result.line else ""
+
+
+def bare(line: CodeLine) -> CodeLine:
+    return CodeLine(line.number, line.text)
+
+
+def band(result: ExerciseResult) -> str:
+    return _BANDS[result.band] if result.band else ""
+
+
+def clause_lines(result: ExerciseResult) -> list[tuple[str, str]]:
+    """The point and whatever cost points, each after its state."""
+    return [
+        (clause.state, ("The point: " if clause.is_point else "") + clause.words)
+        for clause in result.clauses
+        if clause.state == "broken" or (clause.is_point and clause.state == "kept")
+    ]
 
 
 def group_lines(result: ExerciseResult) -> list[tuple[str, str]]:
     """Each group of cases, with what is right and wrong in it."""
-    if result.passed:
+    if result.passed or result.clauses:
         return []
     lines = []
     for group in result.groups:
