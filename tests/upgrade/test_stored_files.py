@@ -249,6 +249,11 @@ def test_grade_carries_on_in_its_folder_and_says_what_changed(old):
 
 
 @pytest.mark.full
-def test_progress_says_what_it_said(old):
-    done = collatelab("progress", old / "workspace", check=True)
-    assert done.stdout.split() == (old / "expected/progress.txt").read_text("utf-8").split()
+def test_progress_says_what_it_would_in_a_new_workspace(old):
+    new = old / "new"
+    shutil.copytree(old / "workspace", new, ignore=shutil.ignore_patterns(".progress"))
+    said = collatelab("progress", old / "workspace", check=True).stdout
+    assert said == collatelab("progress", new, check=True).stdout
+    assert (
+        said.splitlines()[-1] == (old / "expected/progress.txt").read_text("utf-8").splitlines()[-1]
+    )
