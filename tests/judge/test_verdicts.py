@@ -21,7 +21,7 @@ def test_a_failure_names_the_mistake_the_call_the_place_and_marks_the_cell(key):
     exercise = key("text_collate")
     result = verdict_on(exercise, mistake(exercise, "mask-from-pad-id"), 0)
     text = exercise_text(result)
-    assert (result.status, result.score) == ("failed", 2.65)
+    assert (result.status, result.score) == ("failed", 2.7)
     assert "Mistake: mask-from-pad-id" in text
     assert 'text_collate([{"text": [5, 0, 6], "label": 1}, {"text": [7], "label": 3}])' in text
     assert 'batch["mask"][0, 1] is False, expected True.' in text
@@ -40,22 +40,23 @@ def test_a_constant_and_a_replay_of_the_example_earn_nothing(key):
     assert verdict_on(key("pad_batch"), replay, 0).score == 0
 
 
-def test_a_convention_keeps_half_only_if_it_is_the_only_fault(key):
+def test_by_fields_a_convention_keeps_half_only_if_it_is_the_only_fault(key):
     exercise = key("lengths_to_mask")
     inverted = verdict_on(exercise, mistake(exercise, "mask-the-other-way-round"), 0)
-    assert (inverted.score, inverted.is_convention) == (1, True)
+    assert (inverted.under("fields").score, inverted.is_convention) == (1, True)
     also_narrow = verdict_on(exercise, lambda lengths, *_, **__: ~exercise.reference(lengths), 0)
-    assert (also_narrow.score, also_narrow.mistake) == (0, None)
+    assert also_narrow.under("fields").score == 0
+    assert sorted(also_narrow.mistakes) == ["mask-the-other-way-round", "max-len-ignored"]
 
 
-def test_of_two_mistakes_one_is_still_named(key):
+def test_two_mistakes_are_both_named(key):
     exercise = key("text_collate")
     masked = mistake(exercise, "mask-from-pad-id")
 
     def both(batch, pad_id=0):
         return masked(batch, pad_id) | {"label": [sample["label"] for sample in batch]}
 
-    assert verdict_on(exercise, both, 0).mistake == "labels-left-as-list"
+    assert verdict_on(exercise, both, 0).mistakes == ["labels-left-as-list", "mask-from-pad-id"]
 
 
 def test_an_unlisted_mistake_is_not_named_and_its_input_is_shrunk(key):
@@ -74,7 +75,7 @@ def test_an_extra_key_costs_something(key):
     exercise = key("text_collate")
     result = verdict_on(exercise, lambda *a, **k: exercise.reference(*a, **k) | {"ids": 1}, 0)
     assert 0 < result.score < exercise.points
-    assert result.message == 'batch has an extra key, "ids".'
+    assert result.mistakes == ["extra-key"] and '"ids"' in result.message
 
 
 def test_breaches_of_manners_are_named(key):
@@ -121,8 +122,8 @@ def toy(**options):
 
 
 def test_a_last_group_waits_for_the_others_and_a_repair_is_all_or_nothing():
-    assert verdict_on(toy(), lambda n: 2 * abs(n), 0).score == 1
-    assert verdict_on(toy(), lambda n: 2 * n * (n != 5), 0).score == 1.5
+    assert verdict_on(toy(), lambda n: 2 * abs(n), 0).under("fields").score == 1
+    assert verdict_on(toy(), lambda n: 2 * n * (n != 5), 0).under("fields").score == 1.5
     assert verdict_on(toy(all_or_nothing=True), lambda n: 2 * n * (n != 5), 0).score == 0
 
 

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from collatelab.sandbox.limits import MB, Fault, Limits
+from collatelab.runtime.stopped import Stopped
+from collatelab.sandbox.limits import MB, Limits
 from support.sandboxes import EVERY_KIND, posix_only, run, start
 
 LIMITS = Limits(
@@ -51,7 +52,7 @@ def case(name, code, reason, posix=False):
     ],
 )
 def test_cpu_time_is_limited(child, code):
-    with pytest.raises(Fault) as caught:
+    with pytest.raises(Stopped) as caught:
         run(child, code, cpu_seconds=0.2)
     assert caught.value.status == "timeout"
     assert str(caught.value) == "it used more than 0.2 seconds of CPU time"
@@ -112,10 +113,10 @@ def test_cpu_time_is_limited(child, code):
     ],
 )
 def test_a_fault_names_its_cause_and_costs_one_child(launcher, child, code, reason):
-    with pytest.raises(Fault) as caught:
+    with pytest.raises(Stopped) as caught:
         run(child, code)
     assert (caught.value.status, str(caught.value)) == ("crashed", reason)
-    with pytest.raises(Fault, match=reason):
+    with pytest.raises(Stopped, match=reason):
         child.receive()
     with launcher.launch() as fresh:
         assert run(fresh, "result = 1") == 1
@@ -124,7 +125,7 @@ def test_a_fault_names_its_cause_and_costs_one_child(launcher, child, code, reas
 def test_files_without_a_name_count_too(launcher, child):
     if launcher.isolation == "none":
         pytest.skip("only the sandbox promises this")
-    with pytest.raises(Fault, match="4 MB of files"):
+    with pytest.raises(Stopped, match="4 MB of files"):
         run(child, "f = tempfile.TemporaryFile(); f.write(bytes(6 * 2**20)); f.flush()")
 
 
@@ -132,14 +133,14 @@ def test_files_without_a_name_count_too(launcher, child):
 def test_a_folder_that_cannot_be_measured_is_not_called_too_many_files(launcher, child):
     if launcher.isolation == "namespaces":
         pytest.skip("there, the scratch folder is measured without reading it")
-    with pytest.raises(Fault, match="locked, or nested too deep"):
+    with pytest.raises(Stopped, match="locked, or nested too deep"):
         run(child, "for _ in range(25): os.mkdir('d' * 200); os.chdir('d' * 200)")
 
 
 def test_shared_memory_counts_as_memory(launcher, child):
     if launcher.isolation == "none":
         pytest.skip("only the sandbox has a /dev/shm of its own")
-    with pytest.raises(Fault, match="150 MB of memory"):
+    with pytest.raises(Stopped, match="150 MB of memory"):
         run(child, "f = open('/dev/shm/a', 'wb+')\nfor _ in range(200): f.write(bytes(2**20))")
 
 
@@ -164,7 +165,7 @@ def test_waiting_costs_no_cpu_time_and_each_budget_is_new(child):
 
 def test_one_budget_is_shared_by_the_receives_that_follow(child):
     child.allow(0.2)
-    with pytest.raises(Fault, match="CPU time"):
+    with pytest.raises(Stopped, match="CPU time"):
         for _ in range(20):
             child.send(b"end = time.process_time() + 0.05\nwhile time.process_time() < end: pass")
             child.receive()
@@ -174,7 +175,7 @@ def test_messages_sent_before_a_crash_arrive(child):
     child.send(b"send(b'one'); send(b''); os._exit(1)")
     time.sleep(0.1)
     assert [child.receive(), child.receive()] == [b"one", b""]
-    with pytest.raises(Fault, match="exit status 1"):
+    with pytest.raises(Stopped, match="exit status 1"):
         child.receive()
 
 
@@ -196,7 +197,7 @@ def test_the_wall_clock_stops_a_child_that_neither_reads_nor_answers(mode):
         child.allow(0.4)
         child.send(b"import time; time.sleep(60)")
         child.send(bytes(8 * MB))
-        with pytest.raises(Fault) as caught:
+        with pytest.raises(Stopped) as caught:
             child.receive()
     assert caught.value.status == "timeout"
     assert str(caught.value) == "it was still waiting or running after 0.5 seconds"

@@ -41,7 +41,7 @@ def verdict_on(exercise: Exercise, answer: Answer, seed: int) -> ExerciseResult:
 
 
 def verdict_on_mistake(exercise: Exercise, mistake: Mistake, seed: int) -> ExerciseResult:
-    if mistake.answer:
+    if mistake.answer and not mistake.edit:
         return verdict_on(exercise, mistake.answer, seed)
     return examine(exercise, replaying(exercise, seed, lambda c: predicted(c, [mistake])), seed)
 

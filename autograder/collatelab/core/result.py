@@ -90,6 +90,10 @@ class ExerciseResult:
     unaided: "ExerciseResult | None" = None
 
     @property
+    def as_written(self) -> "ExerciseResult":
+        return self if self.unaided is None else self.unaided
+
+    @property
     def explanations(self) -> tuple[NamedMistake, ...]:
         """A result of release 0.1 has only the one mistake."""
         if self.named or self.mistake is None:
@@ -106,7 +110,7 @@ class ExerciseResult:
             return self
         if credit == "all-or-nothing":
             return replace(self, score=self.score if self.passed else 0.0, band=None)
-        own = replace(self.unaided, code=self.code) if self.unaided else self
+        own = replace(self.as_written, code=self.code)
         score = own.score if own.fields_score is None else own.fields_score
         return replace(own, score=score, band=None, clauses=())
 

@@ -168,16 +168,17 @@ class Exercise:
 
         def add(change: AnswerT) -> AnswerT:
             edit = Edit(fields=change)
-            self.mistakes.append(
-                Mistake(name, explanation, None, convention, None, band, form, edit)
-            )
+            self.shares(band, Mistake(name, explanation, None, convention, is_form=form, edit=edit))
             return change
 
         return add
 
     def shares(self, band: Band, *mistakes: Mistake) -> None:
         """Add mistakes from `common`, which land in this band here."""
-        self.mistakes += [replace(mistake, band=band) for mistake in mistakes]
+        for mistake in mistakes:
+            if mistake.edit and not self.probe and not isinstance(self.reference, type):
+                mistake = replace(mistake, answer=mistake.edit.made_to(self.reference, self.fields))
+            self.mistakes.append(replace(mistake, band=band))
 
     def feature(
         self,

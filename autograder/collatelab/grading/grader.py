@@ -9,7 +9,6 @@ from functools import partial
 from collatelab.core.result import ExerciseResult, SubmissionResult
 from collatelab.core.values.text import clip
 from collatelab.course.assignment import Assignment
-from collatelab.grading.sandboxed import SandboxedProcess
 from collatelab.judge.substitution import examine_in
 from collatelab.judge.verdict import time_limit
 from collatelab.notebook.follow import Observer, follow
@@ -60,7 +59,7 @@ class _HiddenTests:
 
     def _run_references(self, request: Request) -> list[Observation]:
         """Apart from the student's code, and contained, since that code chose the arguments."""
-        with contextlib.closing(SandboxedProcess(self.launcher, {})) as process:
+        with contextlib.closing(self.launcher.launch()) as process:
             process.allow(self.timeout)
             return Kernel(process).observe("", request)
 
@@ -69,7 +68,7 @@ def _grade(
     work: Work, launcher: Launcher, seed: int, timeout: float
 ) -> tuple[tuple[ExerciseResult, ...], tuple[str, ...]]:
     plan = make_plan(work.document, work.lesson)
-    start = partial(SandboxedProcess, launcher, work.attachments)
+    start = partial(launcher.launch, work.attachments)
     found = follow(plan, _HiddenTests(work.lesson, launcher, seed, timeout), start, timeout)
     results = found.results
     exercises = tuple(

@@ -37,7 +37,7 @@ class WithKey:
     def works(self, name: str, namespace: dict[str, Any]) -> bool:
         answer = namespace.get(name, NOT_GIVEN)
         has_passed = name in _passed and _passed[name] is answer
-        return has_passed or _works_as_it_is(_verdict(name, answer, namespace))
+        return has_passed or _verdict(name, answer, namespace).as_written.passed
 
     def hints(self, name: str) -> tuple[Sequence[str], str]:
         return _key_of(name).hints, f'That is the last hint. `solution("{name}")` shows an answer.'
@@ -84,10 +84,6 @@ def _verdict(
         runner = in_this_process(answer, time_limit(exercise), namespace)
         result = examine_in(lesson, name, called, (runner, runner))
     _passed.pop(name, None)
-    if _works_as_it_is(result):
+    if result.as_written.passed:
         _passed[name] = answer
     return result
-
-
-def _works_as_it_is(result: ExerciseResult) -> bool:
-    return result.passed and result.unaided is None

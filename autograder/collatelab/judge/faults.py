@@ -3,9 +3,9 @@
 from collatelab.core.values.compare import Difference, first_difference, key_difference, wrong_kind
 from collatelab.core.values.plain import Plain, Raised, Record, errors_in, thaw
 from collatelab.core.values.text import describe, source
+from collatelab.course.mistakes import WHOLE
 from collatelab.judge.cases import Case
 
-WHOLE = "result"
 EXTRA_KEYS = "no other keys"
 
 Faults = dict[str, Difference]

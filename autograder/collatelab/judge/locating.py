@@ -44,7 +44,8 @@ def made_at(trace: Trace, fault: Difference) -> CodeLine | None:
     if isinstance(fault.want, Raised):
         return trace.code_line(statement.lineno, "returns, where an error should have been raised")
     node = _part_that_holds(statement, step.value, wrong)
-    for _ in range(_MOST_HOPS):
+    # A list may be just what a line should make. It is returning one that is wrong.
+    for _ in range(_MOST_HOPS if type(wrong.want) is type(wrong.got) else 0):
         origin = _origin(trace, step.call, time, _names(node), wrong)
         if origin is None or (statement := trace.statement_at(trace.steps[origin].line)) is None:
             break
@@ -78,8 +79,9 @@ class _Wrong:
             return bool(_numbers(value) - self.numbers[0])
         if not (isinstance(want, Array) and isinstance(got, Array)):
             return self.is_in(value) or self.is_assembled_from(value)
+        form = got.kind, got.values.shape
         for part in parts_of(value):
-            if isinstance(part, Array) and part.values.shape == got.values.shape:
+            if isinstance(part, Array) and (part.kind, part.values.shape) == form:
                 if not self.index:  # it is the shape or the dtype that is wrong
                     is_shape = want.values.shape != got.values.shape
                     if is_shape or part.dtype == got.dtype:

@@ -12,7 +12,7 @@ from collatelab.runtime.state import undisturbed, uninitialised_memory_filled
 
 def predicted(case: Case, mistakes: Sequence[Mistake]) -> Plain:
     """Any number of edits, made on top of at most one whole answer."""
-    answer = next((m.answer for m in mistakes if m.answer), None)
+    answer = next((m.answer for m in mistakes if not m.edit), None)
     edits = sorted((m.edit for m in mistakes if m.edit), key=lambda edit: edit.stage)
     if not edits:
         return case.output_of(answer) if answer else case.expected

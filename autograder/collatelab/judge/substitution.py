@@ -39,7 +39,7 @@ def examine_in(
     """
     exercise, given = assignment.exercise(name), starter(assignment.cell("answer", name).source)
     result = examine(exercise, runners[0], seed, given)
-    culprits = [] if result.passed else [r for r in called() if not r.passed or r.unaided]
+    culprits = [] if result.passed else [r for r in called() if not r.as_written.passed]
     if not culprits:
         return result
     # An object cannot be sent as a result. Repairs share a contract, and would answer each other.

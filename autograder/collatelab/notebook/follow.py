@@ -71,7 +71,7 @@ class _Follower:
         was_used, was_tainted = self.used is kernel, self.tainted is kernel
         result = self.examine_once(name)
         # An earlier answer may have damaged the process, which must not cost this one anything.
-        if _is_wrong(result.unaided or result) and (
+        if _is_wrong(result.as_written) and (
             was_tainted or (was_used and result.status == "crashed")
         ):
             self.runner.close()
@@ -79,10 +79,11 @@ class _Follower:
         return result
 
     def examine_once(self, name: str) -> ExerciseResult:
-        kernel = self.runner.kernel()
+        kernel, has_right_results = self.runner.kernel(), False
 
         def observe(request: Request) -> list[Observation]:
-            nonlocal kernel
+            nonlocal kernel, has_right_results
+            has_right_results |= bool(request.substitutes)
             if kernel is not (kernel := self.runner.kernel()):  # the last request stopped it
                 kernel.process.allow(self.examiner.time_limit(name))
             try:
@@ -103,8 +104,10 @@ class _Follower:
         called = [each for each in self.results.values() if each.id in found.uses]
         result = self.examiner.examine(name, observe, called)
         self.used = kernel
-        if _is_wrong(result.unaided or result):
+        if _is_wrong(result.as_written):
             self.tainted = kernel
+        if has_right_results:  # the answer that they stood in for may be examined again
+            self.runner.close()
         return result
 
     def try_again_at_the_end(self, results: dict[str, ExerciseResult]) -> None:
@@ -112,7 +115,7 @@ class _Follower:
         doubtful = [
             name
             for name, result in results.items()
-            if (result.unaided or result).status in ("failed", "error")
+            if result.as_written.status in ("failed", "error")
         ]
         if not doubtful:
             return
@@ -150,7 +153,7 @@ class _Follower:
 
 
 def _scores(result: ExerciseResult) -> tuple[float, float, float]:
-    return result.score, (result.unaided or result).score, result.under("fields").score
+    return result.score, result.as_written.score, result.under("fields").score
 
 
 def _is_wrong(result: ExerciseResult) -> bool:

@@ -26,7 +26,7 @@ _shell = cache(Shell)
 def preload() -> None:
     """Import once what the lessons' set-up cells would import in every child."""
     os.environ["MPLBACKEND"] = "Agg"
-    for module in ("collatelab.learn.data", "matplotlib.pyplot", "torchvision"):
+    for module in ("collatelab.data", "matplotlib.pyplot", "torchvision"):
         importlib.import_module(module)
     _shell().run("pass", (), None, lambda _: None)
 

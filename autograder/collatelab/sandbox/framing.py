@@ -3,7 +3,8 @@
 import struct
 from typing import IO, NamedTuple
 
-from collatelab.sandbox.limits import Fault, megabytes
+from collatelab.runtime.stopped import Stopped
+from collatelab.sandbox.limits import megabytes
 
 # The mark tells a stray write from a message. It is no secret, and proves nothing about the sender.
 _MARK = b"\xc0lab"
@@ -25,9 +26,9 @@ def read_message(stream: IO[bytes], limit: int | None = None) -> Message:
     """The next message. One past the limit is refused on its header, before it is read."""
     mark, more, size = _HEADER.unpack(_read_exactly(stream, _HEADER.size))
     if mark != _MARK:
-        raise Fault("crashed", "it wrote to the grader's own channel")
+        raise Stopped("crashed", "it wrote to the grader's own channel")
     if limit is not None and size > limit:
-        raise Fault("crashed", f"it produced a result of more than {megabytes(limit)}")
+        raise Stopped("crashed", f"it produced a result of more than {megabytes(limit)}")
     return Message(_read_exactly(stream, size), more)
 
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Protocol, Self
 
+from collatelab.runtime.stopped import Stopped
 from collatelab.sandbox.framing import read_message, write_message
-from collatelab.sandbox.limits import Fault, LaunchError, Limits, seconds
+from collatelab.sandbox.limits import LaunchError, Limits, seconds
 from collatelab.sandbox.usage import Usage
 
 WATCH_INTERVAL = 0.05
@@ -36,7 +37,7 @@ class ChildProcesses(Protocol):
 
 
 class Child:
-    """One submission's process. After a Fault it is dead, and each later call raises the same."""
+    """One submission's process. After a Stopped it is dead, and each later call raises the same."""
 
     def __init__(self, processes: ChildProcesses, limits: Limits) -> None:
         self._processes, self._limits = processes, limits
@@ -83,7 +84,7 @@ class Child:
             self._failure = item
             if item is None and self._wall_left <= 0:
                 waited = seconds(self._wall_allowed)
-                self._stop(Fault("timeout", f"it was still waiting or running after {waited}"))
+                self._stop(Stopped("timeout", f"it was still waiting or running after {waited}"))
         raise self._failure
 
     def close(self) -> None:
@@ -122,7 +123,7 @@ class Child:
                 self._stop(fault)
             elif usage.cpu_seconds > self._cpu_deadline:
                 allowed = seconds(self._cpu_allowed)
-                self._stop(Fault("timeout", f"it used more than {allowed} of CPU time"))
+                self._stop(Stopped("timeout", f"it used more than {allowed} of CPU time"))
 
     def _watch(self) -> None:
         while not self._stopped.wait(WATCH_INTERVAL):
@@ -142,7 +143,7 @@ class Child:
                     if not more:  # a limit broken during this reply must not be blamed on the next
                         self._check_limits()
                     self._inbox.put(message)
-            except Fault as fault:
+            except Stopped as fault:
                 self._stop(fault)
             except (EOFError, OSError):
                 if not self._stopped.is_set():
@@ -154,8 +155,8 @@ class Child:
         except LaunchError as error:
             return error
         if code is None:
-            return Fault("crashed", "it closed the grader's own channel")
+            return Stopped("crashed", "it closed the grader's own channel")
         if code >= 0:
-            return Fault("crashed", f"it ended Python with exit status {code}")
+            return Stopped("crashed", f"it ended Python with exit status {code}")
         name = next((known.name for known in signal.Signals if known == -code), str(-code))
-        return Fault("crashed", f"it crashed Python with signal {name}")
+        return Stopped("crashed", f"it crashed Python with signal {name}")

@@ -15,12 +15,13 @@ from typing import Protocol, Self
 
 from collatelab.core import paths
 from collatelab.core.errors import UserError
+from collatelab.runtime.stopped import Stopped
 from collatelab.sandbox import scratch
 from collatelab.sandbox.child_main import READY
 from collatelab.sandbox.file_view import plan_view
 from collatelab.sandbox.handle import Child, ChildProcesses
 from collatelab.sandbox.launch_settings import LaunchSettings
-from collatelab.sandbox.limits import Fault, LaunchError, Limits
+from collatelab.sandbox.limits import LaunchError, Limits
 
 __all__ = ["Child", "Launcher"]
 
@@ -87,7 +88,7 @@ class Launcher:
                 raise LaunchError(report.decode(errors="replace"))
         except BaseException as error:
             child.close()
-            if isinstance(error, Fault):  # no student code has run yet
+            if isinstance(error, Stopped):  # no student code has run yet
                 raise LaunchError(f"a new process failed to start: {error}") from None
             raise
         return child

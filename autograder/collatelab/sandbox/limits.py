@@ -1,7 +1,6 @@
-"""What a submission may use, and the two ways in which running it can fail."""
+"""What a submission may use, and the error for a process that could not be started."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 MB = 2**20
 
@@ -22,18 +21,6 @@ class Limits:
     def wall_seconds(self, cpu_seconds: float) -> float:
         """How long to wait for code that is allowed this much CPU time."""
         return cpu_seconds * self.wall_factor + self.wall_extra_seconds
-
-
-class Fault(Exception):
-    """The student's code was stopped. The text completes a sentence: "... because it ..."."""
-
-    def __init__(self, status: Literal["timeout", "crashed"], reason: str) -> None:
-        super().__init__(status, reason)
-        self.status = status
-        self.reason = reason
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 class LaunchError(Exception):

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from collatelab.sandbox.limits import Fault, Limits, megabytes
+from collatelab.runtime.stopped import Stopped
+from collatelab.sandbox.limits import Limits, megabytes
 
 
 @dataclass
@@ -15,7 +16,7 @@ class Usage:
     scratch_files: int = 0
     scratch_unreadable: bool = False  # such a folder could hold any amount
 
-    def fault(self, limits: Limits) -> Fault | None:
+    def fault(self, limits: Limits) -> Stopped | None:
         """The first limit broken. CPU time has a budget of its own."""
         if self.processes > limits.processes:
             reason = f"it started more than {limits.processes} processes"
@@ -31,7 +32,7 @@ class Usage:
             reason = f"it used more than {megabytes(limits.memory_bytes)} of memory"
         else:
             return None
-        return Fault("crashed", reason)
+        return Stopped("crashed", reason)
 
 
 class CpuClock:

@@ -33,7 +33,7 @@ class ShownLine:
 
 
 def numbered(source: str) -> list[CodeLine]:
-    return [CodeLine(number, text) for number, text in enumerate(source.split("\n"), 1)]
+    return [CodeLine(number, text) for number, text in enumerate(source.rstrip().split("\n"), 1)]
 
 
 def shown_lines(lines: Sequence[CodeLine], marked: CodeLine | None) -> list[ShownLine]:

@@ -52,8 +52,9 @@ def diagnosis(result: ExerciseResult) -> list[tuple[str, str]]:
 def symptom_of_named(result: ExerciseResult) -> str:
     """It follows the call, unless something else on the card says it."""
     said = " ".join([*(text for _, text in diagnosis(result)), result.evidence.difference])
-    is_new = result.symptom and result.symptom not in said and not result.evidence.traceback
-    return (result.symptom or "") if is_new else ""
+    # Where no cell is marked, the difference is of form, and is stated as it is.
+    has_marks = any(excerpt.marked for excerpt in result.evidence.excerpts)
+    return result.symptom if result.symptom and has_marks and result.symptom not in said else ""
 
 
 def where(result: ExerciseResult) -> str:

@@ -1,0 +1,127 @@
+"""The four questions: which mistakes, what is wrong, when, and where."""
+
+import pytest
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from collatelab.course import catalog
+from collatelab.judge.cases import draw_cases
+from collatelab.judge.shrinking import is_in_contract, smaller_cases
+from collatelab.learn.cards.html import exercise_html
+from collatelab.learn.cards.text import exercise_text
+from support.wrong_answers import FOLDER, answers_in, verdict
+
+PAD = """\
+def pad_batch(sequences, pad_value=0):
+    lengths = torch.tensor([len(each) for each in sequences])
+    {}
+    padded = pad_sequence(sequences, batch_first=True, padding_value=pad_value)
+    {}
+    return padded, lengths
+"""
+
+
+def pad(before="pass", after="pass"):
+    return verdict("pad_batch", PAD.format(before, after))
+
+
+def test_a_misspelling_on_vectors_is_not_taken_for_the_mistake_that_fails_there_too():
+    result = pad("if sequences[0].ndim > 1: sequences[0].shpe")
+    assert result.mistakes == []
+    assert (result.line.number, result.symptom) == (3, "Line 3 raises AttributeError.")
+    assert "a tensor of more than one dimension" in result.condition
+
+
+def test_the_call_that_confirms_a_condition_passes_and_the_one_shown_fails():
+    result = pad(after="padded = padded.squeeze(0)")
+    assert result.mistakes == ["dimension-lost"]
+    assert "`sequences` has a single item" in result.condition
+    names = {"torch": torch, "pad_sequence": pad_sequence}
+    exec(PAD.format("pass", "padded = padded.squeeze(0)"), names)
+    shapes = [eval(call, names)[0].ndim for call in (result.evidence.call, result.passing_call)]
+    assert shapes == [1, 2]
+
+
+def test_an_answer_that_always_fails_gets_no_condition():
+    assert pad(after="lengths = lengths + 1").condition is None
+
+
+@pytest.mark.parametrize(
+    ("after", "mistakes"),
+    [
+        ("lengths = lengths + 1", ["off-by-one"]),
+        ("lengths = lengths.int()", ["other-dtype"]),
+        ("padded, lengths = lengths, padded", ["results-swapped"]),
+        ("return {'padded': padded, 'lengths': lengths}", ["other-container"]),
+        ("lengths = torch.stack(lengths.tolist())", ["stack-needs-tensors"]),
+        ("padded = torch.stack(sequences)", ["stack-needs-one-shape"]),
+        ("padded = padded.numpy(); lengths = lengths[:, None]", ["other-type", "dimension-added"]),
+    ],
+)
+def test_a_mistake_that_the_key_does_not_list_is_named_at_its_line(after, mistakes):
+    result = pad(after=after)
+    assert result.mistakes == mistakes
+    assert result.line.number == (6 if "lengths, padded" in after else 5)
+
+
+def test_the_line_is_followed_back_past_those_that_only_hand_the_value_on():
+    result = verdict(
+        "graph_collate",
+        """def graph_collate(batch):
+    sizes = torch.tensor([len(graph["x"]) for graph in batch])
+    ptr = torch.cat([torch.tensor([0]), sizes.cumsum(0)])
+    edges = []
+    for graph, offset in zip(batch, ptr):
+        edges.append(graph["edge_index"] + 3 * offset)
+    edge_index = torch.cat(edges, 1)
+    return {
+        "x": torch.cat([graph["x"] for graph in batch]),
+        "edge_index": edge_index,
+        "batch": torch.repeat_interleave(sizes),
+        "ptr": ptr,
+        "y": torch.tensor([graph["y"] for graph in batch]),
+    }
+""",
+    )
+    assert (result.line.number, result.mistakes) == (6, [])
+    assert "too high" in result.symptom
+    assert "sizes = tensor([" in result.trace[1].remark
+
+
+def test_the_line_that_mutates_an_input_is_marked():
+    result = pad(after="sequences.reverse()")
+    assert (result.mistakes, result.line.number, result.score) == (["changes-its-inputs"], 5, 2.7)
+
+
+def test_the_costliest_fault_leads_even_without_a_name():
+    result = pad(after="padded = padded * 3; lengths = lengths.tolist()")
+    text = exercise_text(result)
+    assert text.index("`padded`") < text.index("Mistake: lengths-left-as-list")
+
+
+def test_a_students_text_stays_text_in_the_listing():
+    page = exercise_html(pad(after='tag = "<script>"; lengths = lengths + 1  # </div><img src=x>'))
+    assert "<script>" not in page and "<img" not in page and "&lt;script&gt;" in page
+
+
+def test_an_image_is_not_said_to_have_pixels_as_an_attribute():
+    lesson = catalog.lesson_of("PathListImages")
+    code = lesson.cell("answer", "PathListImages").source
+    result = verdict("PathListImages", code.replace('("RGB")', '("RGB").point(lambda v: v // 2)'))
+    assert result.status == "failed" and ".pixels" not in exercise_text(result)
+
+
+@pytest.mark.parametrize("name", catalog.lessons_by_exercise())
+def test_every_exercise_can_shrink_a_call(name):
+    cases = draw_cases(catalog.lesson_of(name).exercise(name), 0)
+    assert any(is_in_contract(smaller) for case in cases for smaller in smaller_cases(case))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.toml")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_model_written_wrong_answers_lose_points_and_are_told_something(path):
+    for answer in answers_in(path):
+        result = verdict(answer["exercise"], answer["code"])
+        assert result.score < result.max_score and result.message, answer["bugs"]
