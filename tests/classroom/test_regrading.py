@@ -7,6 +7,7 @@ import time
 import pytest
 from nbformat.v4 import new_code_cell
 
+from collatelab.classroom.access import held
 from collatelab.classroom.folder import ClassFolder
 from collatelab.core.errors import UserError
 from collatelab.core.result import SubmissionResult
@@ -145,7 +146,7 @@ def test_a_stored_result_may_lack_fields_and_hold_any_text(graded):
 
 
 def test_a_second_command_is_turned_away(graded):
-    with ClassFolder.open(graded).held():
+    with held(ClassFolder.open(graded)):
         for command in (["grade", graded], ["report", graded]):
             with pytest.raises(UserError, match="Another grader"):
                 run(*command)

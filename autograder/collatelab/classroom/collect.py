@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from collatelab.classroom.access import held
 from collatelab.classroom.folder import ROSTER, ClassFolder, write_if_changed
 from collatelab.classroom.hand_ins import (
     NBGRADER_FILES,
@@ -50,7 +51,7 @@ def collect(
         examples = [f"{each.file}: {each.cause}" for each in download.unmatched[:5]]
         raise UserError("\n  ".join([f"Nothing in {source} matches the roster.", *examples]))
 
-    with folder.held():
+    with held(folder):
         find_hand_ins(folder, settings)  # so that bad settings stop it before anything moves
         receipts = Receipts.load(folder, settings)
         collector = _Collector(folder, settings, receipts, download.kind)

@@ -1,7 +1,5 @@
 """A class folder: nbgrader's layout, with our settings, roster and records beside it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +10,6 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
-from collatelab.grading.lock import only_grader
 from collatelab.grading.store import ResultStore
 
 SETTINGS = "class.toml"
@@ -75,15 +72,6 @@ class ClassFolder:
     @cached_property
     def roster(self) -> list[Student]:
         return read_roster(self.root / ROSTER) if (self.root / ROSTER).exists() else []
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep every other command out of the folder, and bring it to today's format."""
-        from collatelab.classroom.upgrade import upgrade_results
-
-        with only_grader(self.root):
-            upgrade_results(self)
-            yield
 
     def owns(self, path: Path) -> bool:
         """Whether writing there would destroy something that the class needs."""

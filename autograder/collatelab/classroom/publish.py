@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from collatelab.classroom import pages
+from collatelab.classroom.access import held
 from collatelab.classroom.database import transaction
 from collatelab.classroom.deadlines import lateness, shown
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
@@ -25,7 +26,7 @@ from collatelab.grading.store import StoredResult
 
 
 def current_sheet(folder: ClassFolder, settings: AssignmentSettings) -> Sheet:
-    with folder.held():
+    with held(folder):
         return publish(folder, settings, find_hand_ins(folder, settings))
 
 

@@ -106,6 +106,7 @@ def grade(
 ) -> None:
     """Grade what is new or has changed, into the gradebook."""
     from collatelab.classroom import grade as grading
+    from collatelab.classroom.access import held
     from collatelab.classroom.deadlines import shown
     from collatelab.classroom.regrades import changes_since_noted
     from collatelab.classroom.summary import shortfalls
@@ -120,7 +121,7 @@ def grade(
     if not any(senders.values()):
         raise UserError("There is nothing to grade yet. Run `collatelab class collect` first.")
     has_failed = False
-    with folder.held():
+    with held(folder):
         for settings in filter(senders.get, senders):
             done = grading.grade(folder, settings, options, student or (), force, progress_bar)
             sheet, total = done.sheet, len(senders[settings])

@@ -22,10 +22,11 @@ def exam(
     ] = None,
 ) -> None:
     """Set an exam, and write each student a notebook with contracts of their own."""
+    from collatelab.classroom.access import held
     from collatelab.classroom.exams.create import add_exam
     from collatelab.classroom.folder import ClassFolder
 
-    with ClassFolder.open(root).held():
+    with held(ClassFolder.open(root)):
         folder = add_exam(ClassFolder.open(root), name, family or ())
         hand_out(folder, folder.settings.assignments[name])
 

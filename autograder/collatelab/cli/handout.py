@@ -23,11 +23,12 @@ class Visibility(StrEnum):
 
 def release(folder: Folder, lesson: OneOrAll = None) -> None:
     """Write each assignment's handout, as a folder and as a zip to post for students."""
+    from collatelab.classroom.access import held
     from collatelab.classroom.folder import ClassFolder
     from collatelab.classroom.handout.release import release as release_one
 
     classroom = ClassFolder.open(folder)
-    with classroom.held():
+    with held(classroom):
         for assignment in classroom.all_settings(lesson):
             if assignment.families:
                 hand_out(classroom, assignment)
