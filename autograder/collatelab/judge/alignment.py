@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from collatelab.core.values.compare import first_difference, unequal
+from collatelab.core.values.compare import first_difference, is_image, unequal
 from collatelab.core.values.plain import Array, Plain, Raised, Record
 from collatelab.core.values.text import source
 from collatelab.judge.cases import Case
@@ -150,7 +150,7 @@ def _pairs(
         case dict(), dict() if want.keys() == got.keys():
             inner = [(want[key], got[key], f"[{source(key)}]") for key in want]
         case Record(), Record() if want.fields.keys() == got.fields.keys():
-            if want.type == got.type == "PIL image":  # whose pixels are no attribute
+            if is_image(want) and is_image(got):  # whose pixels are no attribute
                 name = "pixels" if want.fields["mode"] == got.fields["mode"] else "mode"
                 inner = [(want.fields[name], got.fields[name], ".mode" * (name == "mode"))]
             elif want.type == got.type:

@@ -98,7 +98,10 @@ class Case:
 @lru_cache(maxsize=256)
 def _parameters(probe: Answer | None, reference: Answer) -> tuple[list[str], Named]:
     """The names of those that can be given by position, and the defaults."""
-    every = list(inspect.signature(probe or reference).parameters.values())[bool(probe) :]
+    try:
+        every = list(inspect.signature(probe or reference).parameters.values())[bool(probe) :]
+    except ValueError:  # a function written in C
+        return [], {}
     positional = [p.name for p in every if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return positional, {p.name: p.default for p in every if p.default is not p.empty}
 

@@ -44,8 +44,11 @@ def made_at(trace: Trace, fault: Difference) -> CodeLine | None:
     if isinstance(fault.want, Raised):
         return trace.code_line(statement.lineno, "returns, where an error should have been raised")
     node = _part_that_holds(statement, step.value, wrong)
-    # A list may be just what a line should make. It is returning one that is wrong.
-    for _ in range(_MOST_HOPS if type(wrong.want) is type(wrong.got) else 0):
+    # A list, or an input, may be just what an earlier line should hold. Returning it is wrong.
+    is_final = type(wrong.want) is not type(wrong.got) or any(
+        wrong.is_in(each.value) for each in trace.steps if not each.line
+    )
+    for _ in range(0 if is_final else _MOST_HOPS):
         origin = _origin(trace, step.call, time, _names(node), wrong)
         if origin is None or (statement := trace.statement_at(trace.steps[origin].line)) is None:
             break
@@ -69,6 +72,8 @@ class _Wrong:
 
     def is_assembled_from(self, value: Plain) -> bool:
         """The same wrong numbers are there already, so stacking or joining them is not at fault."""
+        if isinstance(value, Array) and value.dtype != getattr(self.got, "dtype", value.dtype):
+            return False
         wanted, found = self.numbers
         return wanted != found and found.total() > 1 and _numbers(value) == found
 

@@ -45,7 +45,7 @@ def first_difference(want: Plain, got: Plain, tolerance: float = 0.0) -> Differe
             return _sequences(want, got, tolerance)
         case dict(), dict():
             return key_difference(want, got) or _fields(want, got, tolerance, "[{}]")
-        case Record("PIL image"), Record("PIL image") if want.fields.keys() == got.fields.keys():
+        case Record(), Record() if is_image(want) and is_image(got):
             return _images(want.fields, got.fields)
         case Record(), Record() if (want.type, list(want.fields)) == (got.type, list(got.fields)):
             return _fields(want.fields, got.fields, tolerance, ".{}")
@@ -104,6 +104,10 @@ def _arrays(want: Array, got: Array, tolerance: float) -> Difference | None:
     index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
     reason = f"is {got.values[index]!s}, expected {want.values[index]!s}"
     return Difference(reason, want, got, index=index)
+
+
+def is_image(value: Record) -> bool:
+    return value.type == "PIL image" and value.fields.keys() == {"mode", "pixels"}
 
 
 def _images(want: dict[str, Plain], got: dict[str, Plain]) -> Difference | None:
