@@ -128,7 +128,8 @@ with fails(IndexError):
 #    unfinished answer from stopping the notebook.
 # 3. **`check`** tries many more. If one goes wrong, it says what it can about why, and gives you
 #    code to paste into a new cell to see for yourself. A partly right answer earns part
-#    of the points. Check as often as you like.
+#    of the points: most of them if it has *the point* that the contract ends with, and few if
+#    it does not. Check as often as you like.
 #
 # If you are stuck, run `hint("GlossDataset")` in a new cell, and run it again for a stronger hint.
 # `solution("GlossDataset")` shows one good answer.
