@@ -1,4 +1,4 @@
-"""Lesson 01's references against torch's own data sets."""
+"""Lesson 01's references against torch's own datasets."""
 
 import tomllib
 
@@ -11,6 +11,7 @@ from collatelab import data
 from collatelab.authoring.answers import verdict_on
 from collatelab.course import catalog
 from collatelab.learn.predicting import outcome_of
+from support.wrong_answers import is_in_band, verdict
 
 
 def exercise(name):
@@ -58,3 +59,59 @@ def test_subsets_share_a_transform():
     path = catalog.BUILT_IN.key_folder("01_datasets") / "predictions.toml"
     table = tomllib.loads(path.read_text(encoding="utf-8"))
     assert outcome_of(table["subsets-share-a-transform"] | {"setup": table["setup"]}) == "cat"
+
+
+STREAM = """
+class LineStream(IterableDataset):
+    def __init__(self, path):
+        self.path, self.lines = path, None
+
+    def __iter__(self):
+        {}
+"""
+
+
+def test_a_generator_over_a_closed_file_is_named():
+    body = """with open(self.path, encoding="utf-8") as file:
+            return (line.removesuffix("\\n") for line in file)"""
+    result = verdict("LineStream", STREAM.format(body))
+    assert list(result.mistakes) == ["generator-over-a-closed-file"]
+    assert is_in_band(result, "no-work")
+
+
+def test_another_value_error_is_not_blamed_on_a_closed_file():
+    result = verdict("LineStream", STREAM.format('yield from open(self.path, "utf-8")'))
+    assert (result.status, list(result.mistakes)) == ("error", [])
+
+
+def test_a_stream_that_keeps_its_first_pass_loses_points():
+    body = """if self.lines is not None:
+            yield from self.lines
+            return
+        lines = []
+        with open(self.path, encoding="utf-8") as file:
+            for line in file:
+                lines.append(line.removesuffix("\\n"))
+                yield lines[-1]
+        self.lines = lines"""
+    assert is_in_band(verdict("LineStream", STREAM.format(body)), "slip")
+
+
+def test_a_wrong_image_is_described_without_an_attribute_that_it_lacks():
+    code = """
+class PathListImages(Dataset):
+    def __init__(self, list_file, transform=None):
+        lines = Path(list_file).read_text(encoding="utf-8").splitlines()
+        self.paths = [Path(list_file).parent / line for line in lines if line.strip()]
+        self.transform = transform or (lambda image: image)
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        with Image.open(self.paths[index]) as file:
+            return self.transform(file.convert("L").convert("RGB"))
+"""
+    result = verdict("PathListImages", code)
+    assert is_in_band(result, "misses")
+    assert ".pixels" not in f"{result.message} {result.symptom} {result.evidence}"

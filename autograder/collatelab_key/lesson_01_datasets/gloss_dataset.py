@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, call, fewer_rows
 from collatelab_key.draw import LARGE_IDS, gloss_samples
+from collatelab_key.lesson_01_datasets.shared import add_index_mistakes, add_transform_mistakes
 from collatelab_key.lesson_01_datasets.steps import steps
 
 Transform = Callable[[str], Any] | None
@@ -15,6 +16,8 @@ Transform = Callable[[str], Any] | None
 
 class Reference(Dataset):
     def __init__(self, texts: list[str], labels: list[int], transform: Transform = None) -> None:
+        if len(texts) != len(labels):
+            raise ValueError("outside the contract")
         self.texts, self.labels, self.transform = texts, labels, transform
 
     def __len__(self) -> int:
@@ -28,10 +31,19 @@ class Reference(Dataset):
         return self.transform(self.texts[index]), self.labels[index]
 
 
+def fewer_samples(case: Call) -> Iterator[Call]:
+    """An index that was in range stays so."""
+    for smaller in fewer_rows("texts", "labels")(case):
+        count = len(smaller.kwargs["texts"])
+        is_cut_off = count <= case.kwargs.get("i", 0) < len(case.kwargs["texts"])
+        yield call(**smaller.kwargs | {"i": count - 1}) if is_cut_off else smaller
+
+
 exercise = Exercise(
     "GlossDataset",
     Reference,
     points=2,
+    shrink=fewer_samples,
     hints=[
         "`__init__` only stores its three arguments on `self`. The work is in `__getitem__`.",
         "A list already counts negative indices from its end, and raises `IndexError` past either "
@@ -39,9 +51,20 @@ exercise = Exercise(
         "In `__getitem__`, take `text = self.texts[index]`. If `self.transform is not None`, "
         "replace `text` with `self.transform(text)`. Return it with `self.labels[index]`.",
     ],
-    why="The data set keeps the raw texts and never writes to them. The transform's result lives "
+    why="The dataset keeps the raw texts and never writes to them. The transform's result lives "
     "in a local variable, so each access starts again from the original.",
 )
+exercise.point("`len(ds)` is `N`, and `ds[i]` is the pair `(text, label)` at position `i`.")
+exercise.point(
+    "The transform runs once at each access, on the original text.",
+    "ds[i]",
+    "[ds[i], ds[i]]",
+    groups=["a transform", "at each access"],
+)
+exercise.clause("The transform runs at no other time.", "seen_before_any_access")
+exercise.clause("Each dataset keeps its own length, samples and transform.", groups=["a transform"])
+exercise.clause("Indices work as for a list, `IndexError` included.", groups=["both ends"])
+exercise.clause("Any text and any label come back as they were, in a `DataLoader` too.")
 
 run = partial(steps, "GlossDataset")
 BUILD = "ds = GlossDataset(texts, labels)"
@@ -60,9 +83,9 @@ def drawn(rng: random.Random, count: int, i: int) -> Call:
 @exercise.cases("basics", weight=3, **run(BUILD, "ds[i]", "len(ds)"))
 def basics(rng: random.Random) -> Iterator[Call]:
     yield from map(toy, range(3))
-    yield call(texts=["a cat"], labels=[LARGE_IDS[2]], i=0)
-    yield call(texts=[" tea ", "", " tea ", ""], labels=[1, -1, 1, 3], i=2)
-    yield call(texts=["", "tea"], labels=[1, 3], i=0)
+    yield call(texts=["a cat"], labels=[LARGE_IDS[2]], i=0).rare()
+    yield call(texts=[" tea ", "", " tea ", ""], labels=[1, -1, 1, 3], i=2).rare()
+    yield call(texts=["", "tea"], labels=[1, 3], i=0).rare()
     for count in (2, 5, 9):
         yield drawn(rng, count, rng.randrange(count))
 
@@ -81,7 +104,7 @@ def basics(rng: random.Random) -> Iterator[Call]:
 )
 def transformed(rng: random.Random) -> Iterator[Call]:
     yield from map(toy, (0, 1, 2))
-    yield call(texts=["tea", ""], labels=[1, 3], i=1)
+    yield call(texts=["tea", ""], labels=[1, 3], i=1).rare()
     yield drawn(rng, 6, rng.randrange(6))
 
 
@@ -137,10 +160,15 @@ class ZippedPairs(Dataset):
         return [self._prepare(text), label]
 
 
+add_index_mistakes(exercise, lambda given: len(given["texts"]))
+add_transform_mistakes(exercise)
+
+
 @exercise.mistake(
     "transform-runs-up-front",
-    "The transform runs on every text when the data set is made. That holds every result in "
+    "The transform runs on every text when the dataset is made. That holds every result in "
     "memory, and a random transform never gives a new one. Which method should call it?",
+    "misses",
 )
 class Eager(Reference):
     def __init__(self, texts: list[str], labels: list[int], transform: Transform = None) -> None:
@@ -148,32 +176,10 @@ class Eager(Reference):
 
 
 @exercise.mistake(
-    "transform-ignored",
-    "The text comes back as it is, even when there is a transform. Call the transform in "
-    "`__getitem__`, and return what it returns.",
-)
-class Untransformed(Reference):
-    def __init__(self, texts: list[str], labels: list[int], transform: Transform = None) -> None:
-        super().__init__(texts, labels)
-
-
-@exercise.mistake(
-    "transform-result-remembered",
-    "A second access gives the first one's result again, so a random transform would be frozen "
-    "after one epoch. Run the transform every time.",
-)
-class Cached(Reference):
-    def __getitem__(self, index: int) -> Any:
-        known = vars(self).setdefault("known", {})
-        if index not in known:
-            known[index] = super().__getitem__(index)
-        return known[index]
-
-
-@exercise.mistake(
     "label-made-a-tensor",
-    "The label comes back as a tensor. Many data sets do that, but here it stays the `int` that "
+    "The label comes back as a tensor. Many datasets do that, but here it stays the `int` that "
     "it was: the loader makes one tensor of a whole batch's labels.",
+    "slip",
     convention=True,
 )
 class TensorLabel(Reference):
@@ -185,6 +191,7 @@ class TensorLabel(Reference):
 @exercise.mistake(
     "label-first",
     "The sample is `(label, text)`. Some libraries choose that order, but here the text is first.",
+    "slip",
     convention=True,
 )
 class Swapped(Reference):
@@ -193,21 +200,22 @@ class Swapped(Reference):
 
 
 @exercise.mistake(
-    "index-wraps-round",
-    "An index past the end gives a sample. A plain `for` loop over a data set stops only at an "
-    "`IndexError`, so it would never end. Let the list raise it.",
-)
-class Wrapping(Reference):
-    def __getitem__(self, index: int) -> Any:
-        return super().__getitem__(index % max(len(self), 1))
-
-
-@exercise.mistake(
     "transform-written-back",
     "The second access transforms the first one's result, so the changes would pile up from epoch "
     "to epoch. Keep the result in a local variable, and leave the stored text as it is.",
+    "misses",
 )
 class WritesBack(Reference):
     def __getitem__(self, index: int) -> Any:
         self.texts[index], label = super().__getitem__(index)
         return self.texts[index], label
+
+
+@exercise.mistake(
+    "label-left-out",
+    "A sample is the text alone. Return the pair `(text, label)`.",
+    "misses",
+)
+class TextOnly(Reference):
+    def __getitem__(self, index: int) -> Any:
+        return super().__getitem__(index)[0]

@@ -7,12 +7,15 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, fewer_rows
+from collatelab_key.lesson_01_datasets.shared import add_index_mistakes
 from collatelab_key.lesson_01_datasets.steps import steps
 
 
 class Reference(Dataset):
     def __init__(self, *datasets: Any) -> None:
+        if not datasets:
+            raise ValueError("outside the contract")
         self.parts = datasets
         self.places = [(part, i) for part in datasets for i in range(len(part))]
 
@@ -29,6 +32,7 @@ exercise = Exercise(
     Reference,
     points=3,
     forbids=["torch.utils.data.ConcatDataset"],
+    shrink=fewer_rows("parts"),
     hints=[
         "Keep the parts, not their samples. For an index, find which part it falls in, and how "
         "far into that part it is.",
@@ -40,6 +44,18 @@ exercise = Exercise(
     why="A negative index counts from the end of the whole, so it is settled before any part is "
     "chosen. Each part that is passed takes its length off the index. Only one sample is read.",
 )
+exercise.point(
+    "`ds[i]` reads sample `i` of the parts laid end to end, and no other.",
+    "ds[i]",
+    "len(samples_read)",
+    groups=["basics", "one sample at each access"],
+)
+exercise.point("`len(ds)` is the number of samples in all the parts.", "len(ds)")
+exercise.clause("A negative `i` counts from the end of the whole.", groups=["negative indices"])
+exercise.clause("An `i` past either end raises `IndexError`.", groups=["past the ends"])
+exercise.clause("Indices work in the same way when parts are empty.", groups=["empty parts"])
+exercise.clause("Nothing but an access reads a sample.", "read_before_any_access")
+exercise.clause("A part is any map-style dataset, or another `Joined`.", groups=["in a DataLoader"])
 
 run = partial(steps, "Joined")
 BUILD = "ds = Joined(*parts)"
@@ -142,10 +158,34 @@ class WithBisect(Dataset):
         return self._parts[part][index - self._starts[part]]
 
 
+def starts(given: Named) -> list[int]:
+    """Where each part starts, and then the whole length."""
+    return [0, *itertools.accumulate(map(len, given["parts"]))]
+
+
+add_index_mistakes(exercise, lambda given: starts(given)[-1])
+exercise.feature(
+    "`i` is the first index after the end of a part",
+    lambda given: given["i"] in starts(given)[1:],
+    lambda given: [{"i": i} for i in range(starts(given)[-1]) if i not in starts(given)[1:]][-1:],
+)
+exercise.feature(
+    "`i` is past the first part",
+    lambda given: given["i"] >= starts(given)[1],
+    lambda _: [{"i": 0}],
+)
+exercise.feature(
+    "`i` is past the second part",
+    lambda given: given["i"] >= starts(given)[2],
+    lambda given: [{"i": starts(given)[2] - 1}],
+)
+
+
 @exercise.mistake(
     "negative-index-hits-first-part",
     "A negative index goes to the first part unchanged, so -1 is the last sample of that part, "
     "not of the whole. Turn it into a positive index before you choose a part.",
+    "slip",
 )
 class NegativeToFirst(Reference):
     def __getitem__(self, index: int) -> Any:
@@ -156,6 +196,7 @@ class NegativeToFirst(Reference):
     "index-before-the-start",
     "An index further back than the first sample gives a sample. After you add the length once, "
     "the index can still be negative: what should happen then?",
+    "slip",
 )
 class StillNegative(Reference):
     def __getitem__(self, index: int) -> Any:
@@ -165,28 +206,9 @@ class StillNegative(Reference):
 
 
 @exercise.mistake(
-    "index-wraps-round",
-    "An index past either end wraps round, as it does after `%`. A plain `for` loop over a data "
-    "set stops only at an `IndexError`. Check the range first.",
-)
-class Wrapping(Reference):
-    def __getitem__(self, index: int) -> Any:
-        return super().__getitem__(index % max(len(self), 1))
-
-
-@exercise.mistake(
-    "none-past-the-end",
-    "An index past the last sample gives `None`, which is what a function returns when it runs "
-    "off its end. Raise `IndexError` there.",
-)
-class FallsThrough(Reference):
-    def __getitem__(self, index: int) -> Any:
-        return None if index >= len(self) else super().__getitem__(index)
-
-
-@exercise.mistake(
     "length-counts-parts",
     "The length is the number of parts. It should be the number of samples in all of them.",
+    "misses",
 )
 class CountsParts(Reference):
     def __len__(self) -> int:
@@ -195,9 +217,34 @@ class CountsParts(Reference):
 
 @exercise.mistake(
     "samples-copied-up-front",
-    "Every sample is read when the data set is made. For images, that opens every file and "
+    "Every sample is read when the dataset is made. For images, that opens every file and "
     "freezes any random transform. Keep the parts themselves, and ask one of them later.",
+    "no-work",
 )
 class Eager(Reference):
     def __init__(self, *datasets: Any) -> None:
         super().__init__([part[i] for part in datasets for i in range(len(part))])
+
+
+@exercise.mistake(
+    "index-not-shifted",
+    "The right part is asked, but for the index into the whole. How many samples come before that "
+    "part?",
+    "misses",
+)
+class Unshifted(Reference):
+    def __getitem__(self, index: int) -> Any:
+        return self.places[index][0][index % len(self)]
+
+
+@exercise.mistake(
+    "boundary-in-the-earlier-part",
+    "The first index of each later part raises `IndexError`. A part of length `n` ends at `n - 1`: "
+    "do you test with `<=` for `<`, or use `bisect_left` for `bisect_right`?",
+    "misses",
+)
+class OneTooFar(Reference):
+    def __getitem__(self, index: int) -> Any:
+        if self.places[index][1] == 0 and (index % len(self) or not len(self.parts[0])):
+            raise IndexError(index)
+        return super().__getitem__(index)

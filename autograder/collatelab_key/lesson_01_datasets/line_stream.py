@@ -1,13 +1,16 @@
 import random
+import re
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from torch.utils.data import IterableDataset
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call
-from collatelab_key.lesson_01_datasets.steps import steps
+from collatelab.exercise import Call, Exercise, Raised, attempt, call
+from collatelab_key.lesson_01_datasets.shared import add_text_feature
+from collatelab_key.lesson_01_datasets.steps import Steps, steps
 
 
 class Reference(IterableDataset):
@@ -20,10 +23,18 @@ class Reference(IterableDataset):
                 yield line.decode("utf-8").removesuffix("\n").removesuffix("\r")
 
 
+def fewer_lines(case: Call) -> Iterator[Call]:
+    lines = re.findall(r"[^\n]*\n|[^\n]+", case.kwargs.get("text", ""))
+    half = len(lines) // 2
+    for kept in (lines[:half], lines[half:]) if half else ():
+        yield call(**case.kwargs | {"text": "".join(kept)})
+
+
 exercise = Exercise(
     "LineStream",
     Reference,
     points=2,
+    shrink=fewer_lines,
     hints=[
         "Python calls `__iter__` at the start of every pass. Whatever must be new for each pass "
         "belongs in there, and `__init__` keeps only the path.",
@@ -36,10 +47,48 @@ exercise = Exercise(
     "cannot disturb each other. `with` closes the file when the pass ends.",
 )
 
-run = partial(steps, "LineStream", in_folder=True)
 WRITE = 'path = folder / "lines.txt"\npath.write_bytes(text.encode())\n'
 BUILD = f"{WRITE}ds = LineStream(path)\n"
 PASS = "[line for line in ds]"
+LAST_LINE = "[line for line in lines][-1]"
+
+exercise.point("A pass yields every line in order.", PASS)
+exercise.point(
+    "Every pass starts from the first line, and reads the file as it goes.",
+    "second_pass",
+    LAST_LINE,
+    groups=["more than one pass", "read as it goes"],
+)
+exercise.clause(
+    "For any UTF-8 file, given as a `str` too, only the line endings are removed.",
+    groups=["any text"],
+)
+exercise.clause(
+    "Each pass reads the file afresh, and disturbs no other.", groups=["more than one pass"]
+)
+exercise.clause("The file need not exist until a pass starts.", groups=["read as it goes"])
+exercise.clause("It works in a `DataLoader`, beside another stream.", groups=["in a DataLoader"])
+
+
+class ClosedFile(ValueError):
+    """Errors are matched by class, and a wrong mode for `open` raises `ValueError` too."""
+
+
+def run(code: str, *reads: str) -> Steps:
+    """As `steps`, and the error from reading a closed file counts as a `ClosedFile` too."""
+    plain = steps("LineStream", code, *reads, in_folder=True)
+    plain_probe = plain["probe"]
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, Raised) and "closed file" in value.message:
+            return replace(value, types=(*value.types, "ClosedFile"))
+        return value
+
+    def probe(answer: Any, /, **given: Any) -> Any:
+        found = marked(attempt(plain_probe, answer, **given))
+        return found if isinstance(found, Raised) else {r: marked(found[r]) for r in reads}
+
+    return {"probe": probe, "paste": plain["paste"]}
 
 
 @exercise.cases("basics", weight=3, **run(BUILD, PASS))
@@ -60,15 +109,17 @@ def any_text(rng: random.Random) -> Iterator[Call]:
     "more than one pass",
     weight=3,
     **run(
-        f"{BUILD}first_pass = {PASS}\nsecond_pass = {PASS}",
+        f"{BUILD}first_pass = {PASS}\n"
+        f"path.write_bytes((text + added).encode())\nsecond_pass = {PASS}",
         "second_pass",
         "[(a, b) for a, b in zip(ds, ds)]",
         f"(next(iter(ds)), {PASS})",
     ),
 )
 def passes(rng: random.Random) -> Iterator[Call]:
-    yield call(text="one\n")
-    yield call(text="one\ntwo\nthree\n")
+    yield call(text="one\n", added="")
+    yield call(text="one\ntwo\nthree\n", added="")
+    yield call(text="one\n", added="two\n").rare()
 
 
 @exercise.cases(
@@ -77,18 +128,21 @@ def passes(rng: random.Random) -> Iterator[Call]:
     **run(
         """
         path = folder / "lines.txt"
-        ds = LineStream(path)  # the file does not exist yet
+        if file_exists_at_first:
+            path.write_text("old\\n" * count)
+        ds = LineStream(path)
         path.write_text("old\\n" * count)
         lines = iter(ds)
         next(lines)
         with open(path, "a") as file:
             file.write("new\\n")
         """,
-        "[line for line in lines][-1]",
+        LAST_LINE,
     ),
 )
 def lazy(rng: random.Random) -> Iterator[Call]:
-    yield call(count=5000)
+    yield call(count=5000, file_exists_at_first=True)
+    yield call(count=5000, file_exists_at_first=False).rare()
 
 
 @exercise.cases(
@@ -119,10 +173,21 @@ class WithHelperGenerator(IterableDataset):
         return (line.rstrip("\r\n") for line in self._raw_lines())
 
 
+for feature in [
+    ("a line ends in `\\r\\n`", r"\r\n", "\n"),
+    ("the last line has no ending", r"([^\n])\Z", "\\1\n"),
+    ("a line is empty", r"(?m)^\r?\n", ""),
+    ("a line starts or ends with a space or a tab", r"(?m)^[ \t]+|[ \t]+$", ""),
+    ("the text is not all ASCII", r"[^\x00-\x7f]", "e"),
+]:
+    add_text_feature(exercise, "text", *feature)
+
+
 @exercise.mistake(
     "stream-read-once",
     "The first pass uses the stream up, so the second is empty: training would do nothing after "
     "one epoch. Each call of `__iter__` needs to open the file for itself.",
+    "misses",
 )
 class OwnIterator(Reference):
     def __init__(self, path: str | Path) -> None:
@@ -135,8 +200,9 @@ class OwnIterator(Reference):
 
 @exercise.mistake(
     "passes-share-a-position",
-    "Two passes at the same time take lines from each other, because they share one place in the "
-    "file. Keep the open file in a local variable of `__iter__`, not on `self`.",
+    "Two passes at the same time take lines from each other. Is the open file kept on `self`? In a "
+    "local variable of `__iter__`, each pass has its own.",
+    "slip",
 )
 class Rewinds(Reference):
     def __iter__(self) -> "Rewinds":
@@ -150,6 +216,8 @@ class Rewinds(Reference):
 @exercise.mistake(
     "line-ending-kept",
     "Each line still ends in `\\n`, as Python's files give them. Take that off, and nothing else.",
+    "slip",
+    form=True,
 )
 class KeepsEndings(Reference):
     def __iter__(self) -> Iterator[str]:
@@ -161,6 +229,7 @@ class KeepsEndings(Reference):
     "spaces-stripped-too",
     "Spaces and tabs at the ends of a line are lost, as they are after `strip()`. They are data, "
     "such as an empty last column. Remove only the line ending.",
+    "slip",
 )
 class Strips(Reference):
     def __iter__(self) -> Iterator[str]:
@@ -171,6 +240,7 @@ class Strips(Reference):
     "last-character-cut",
     "A last line that has no line ending loses a real character, as it does after `line[:-1]`. "
     "Remove the ending only where there is one.",
+    "slip",
 )
 class Chops(KeepsEndings):
     def __iter__(self) -> Iterator[str]:
@@ -181,6 +251,7 @@ class Chops(KeepsEndings):
     "blank-lines-dropped",
     "Empty lines are left out. That was right for a list of paths, but this stream yields every "
     "line, and an empty one is an empty string.",
+    "slip",
 )
 class SkipsBlanks(Reference):
     def __iter__(self) -> Iterator[str]:
@@ -189,9 +260,67 @@ class SkipsBlanks(Reference):
 
 @exercise.mistake(
     "whole-file-read-at-once",
-    "A pass reads the whole file before it yields a line, as `read` and `readlines` do, so a huge "
-    "file would fill the memory. Loop over the open file itself.",
+    "A line that is added during a pass is not yielded. Do you read the whole file first, as "
+    "`read` and `readlines` do? A huge file would fill the memory. Loop over the open file itself.",
+    "misses",
 )
 class Slurps(Reference):
     def __iter__(self) -> Iterator[str]:
         return iter(list(super().__iter__()))
+
+
+@exercise.mistake(
+    "trailing-spaces-stripped",
+    "Spaces and tabs at the end of a line are lost, as they are after a bare `rstrip()`. They are "
+    "data, such as an empty last column. Remove only the line ending.",
+    "slip",
+)
+class StripsRight(Reference):
+    def __iter__(self) -> Iterator[str]:
+        return map(str.rstrip, super().__iter__())
+
+
+@exercise.mistake(
+    "file-needed-up-front",
+    "Making the stream fails if the file is not there yet. Keep only the path in `__init__`.",
+    "slip",
+)
+class NeedsFile(Reference):
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self.path.stat()
+
+
+@exercise.mistake(
+    "file-read-up-front",
+    "Every pass gives the lines that the file had when the stream was made, so they are all held "
+    "in memory. Keep only the path in `__init__`, and read in `__iter__`.",
+    "misses",
+)
+class Stores(Reference):
+    def __init__(self, path: str | Path) -> None:
+        self.lines = list(Reference(path))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.lines)
+
+
+@exercise.mistake(
+    "generator-over-a-closed-file",
+    "A pass reads from a file that is already closed. Do you `return` a generator from inside "
+    "`with`? That closes the file before any line is read. With `yield` there, it stays open.",
+    "no-work",
+)
+class ClosedEarly(Reference):
+    def __iter__(self) -> Iterator[str]:
+        raise ClosedFile
+
+
+@exercise.mistake(
+    "file-closed-up-front",
+    "The file is needed when the stream is made, and is closed by the time that a pass reads it. "
+    "Is your `with` in `__init__`? Keep only the path there, and open the file in `__iter__`.",
+    "no-work",
+)
+class ClosedAtOnce(ClosedEarly, NeedsFile):
+    pass

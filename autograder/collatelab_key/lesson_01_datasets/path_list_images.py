@@ -1,5 +1,6 @@
 import os
 import random
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,12 @@ from typing import Any
 from PIL import Image
 from torch.utils.data import Dataset
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call
+from collatelab_key.lesson_01_datasets.shared import (
+    add_index_mistakes,
+    add_text_feature,
+    add_transform_mistakes,
+)
 from collatelab_key.lesson_01_datasets.steps import steps
 
 Transform = Callable[[Any], Any] | None
@@ -34,10 +40,20 @@ class Reference(Dataset):
         return image if self.transform is None else self.transform(image)
 
 
+def one_image(case: Call) -> Iterator[Call]:
+    """Keep one file, with its lines of the list and the blank ones."""
+    given = case.kwargs
+    for name, picture in given["files"].items():
+        lines = [line for line in given["listing"].splitlines(True) if line.strip() in (name, "")]
+        smaller = {"files": {name: picture}, "listing": "".join(lines), "i": 0}
+        yield call(**{key: smaller.get(key, value) for key, value in given.items()})
+
+
 exercise = Exercise(
     "PathListImages",
     Reference,
     points=3,
+    shrink=one_image,
     hints=[
         "Share the work out: `__init__` reads the list and keeps the paths, and `__getitem__` "
         "opens one image.",
@@ -50,6 +66,24 @@ exercise = Exercise(
     why="Only the paths are kept, so a million images cost a few megabytes. `convert` reads the "
     "pixels and returns a new image, so the file can be closed at once.",
 )
+exercise.point(
+    "`len(ds)` is the number of paths, and `ds[i]` is image `i` of the list.", "ds[i]", "len(ds)"
+)
+exercise.point(
+    "Each access opens that image's file, and runs the transform on it.",
+    groups=["a transform", "opened at each access"],
+)
+exercise.clause(
+    "Each line that is not blank is one path, whatever its ending. Repeats are kept.",
+    groups=["basics", "untidy lists"],
+)
+exercise.clause("An image is in mode `RGB`, whatever the mode of its file.", groups=["always RGB"])
+exercise.clause(
+    "`list_file` may be a `str`, and a transform gets the `RGB` image.", groups=["a transform"]
+)
+exercise.clause("A file need not exist until it is asked for.", groups=["opened at each access"])
+exercise.clause("Indices work as for a list, which may be empty.", groups=["both ends"])
+exercise.clause("It works in a `DataLoader`, beside another dataset.", groups=["in a DataLoader"])
 
 run = partial(steps, "PathListImages", in_folder=True)
 LIST = """\
@@ -81,7 +115,7 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call(files={"a.png": RED}, listing="a.png", i=0)
     yield two("b.png\na.png", 0)
     yield two("b.png\na.png", 1)
-    yield two("a.png\nb.png\na.png", 2)
+    yield two("a.png\nb.png\na.png", 2).rare()
     picture = ("RGB", (rng.randint(2, 4), 5), tuple(rng.sample(range(256), 3)))
     yield call(files={"pets/c.bmp": picture, "d.png": RED}, listing="pets/c.bmp", i=0)
 
@@ -114,13 +148,13 @@ def modes(rng: random.Random) -> Iterator[Call]:
         + "def noted(image):\n"
         + "    seen.append(image.mode)\n"
         + "    return image.mode, image.size, len(seen)\n"
-        + "ds = PathListImages(str(list_file), transform=noted)",
+        + "ds = PathListImages(str(list_file) if as_str else list_file, transform=noted)",
         "[ds[i], ds[i]]",
     ),
 )
 def transformed(rng: random.Random) -> Iterator[Call]:
-    yield two("b.png\na.png", 1)
-    yield call(files={"a.png": GREY}, listing="a.png", i=0)
+    yield call(**two("b.png\na.png", 1).kwargs, as_str=False)
+    yield call(files={"a.png": GREY}, listing="a.png", i=0, as_str=True).rare()
 
 
 @exercise.cases(
@@ -128,7 +162,9 @@ def transformed(rng: random.Random) -> Iterator[Call]:
     weight=2,
     **run(
         LIST
-        + "ds = PathListImages(list_file)  # the images do not exist yet\n"
+        + "for name in made_first:  # the others do not exist yet\n"
+        + '    Image.new("RGB", (1, 1)).save(folder / name)\n'
+        + "ds = PathListImages(list_file)\n"
         + SAVE
         + "before = ds[i].size\n"
         + "for name in files:\n"
@@ -137,8 +173,10 @@ def transformed(rng: random.Random) -> Iterator[Call]:
     ),
 )
 def lazy(rng: random.Random) -> Iterator[Call]:
-    yield call(files={"a.png": RED}, listing="a.png", i=0)
-    yield two("gone.png\nb.png\na.png", 2)
+    files = {"b.png": RED, "a.png": BLUE}
+    yield call(files={"a.png": RED}, listing="a.png", i=0, made_first=[]).rare()
+    yield call(files=files, listing="gone.png\nb.png\na.png", i=2, made_first=[]).rare()
+    yield call(files=files, listing="b.png\na.png", i=1, made_first=list(files))
 
 
 @exercise.cases("both ends", weight=1, **run(BUILD, "ds[i]", "len(ds)"))
@@ -180,10 +218,27 @@ class WithOsPath(Dataset):
         return self._transform(image) if self._transform else image
 
 
+def all_rgb(given: Named) -> list[Named]:
+    return [{"files": dict.fromkeys(given["files"], RED)}]
+
+
+add_index_mistakes(exercise, lambda given: len(re.findall(r"\S.*", given["listing"])))
+add_transform_mistakes(exercise)
+add_text_feature(exercise, "listing", "the list has a blank line", r"(?m)^[ \t\r]*\n", "")
+add_text_feature(exercise, "listing", "a line of the list ends in `\\r\\n`", r"\r\n", "\n")
+add_text_feature(exercise, "listing", "the list's last line has an ending", r"[\r\n]+\Z", "")
+exercise.feature(
+    "an image's file is not in mode `RGB`",
+    lambda given: any(mode != "RGB" for mode, _, _ in given["files"].values()),
+    all_rgb,
+)
+
+
 @exercise.mistake(
     "grey-left-grey",
     "An image keeps the mode of its file, so a grey one has one channel and will not stack with "
     "the others. Convert every image as you open it.",
+    "slip",
 )
 class Unconverted(Reference):
     def picture(self, name: str) -> Image.Image:
@@ -195,6 +250,7 @@ class Unconverted(Reference):
     "only-grey-converted",
     "Grey files are converted, but files with a palette, transparency or CMYK are not. Ask for "
     "RGB whatever the mode.",
+    "slip",
 )
 class GreyOnly(Unconverted):
     def picture(self, name: str) -> Image.Image:
@@ -204,8 +260,9 @@ class GreyOnly(Unconverted):
 
 @exercise.mistake(
     "images-sought-in-the-wrong-folder",
-    "None of the images is found. Each path is relative to the folder that holds the list file, "
-    "which need not be the folder where Python runs. Print the path that you open.",
+    "None of the images is found. Print the path that you open. Does it start from the folder that "
+    "holds the list file? That need not be the folder where Python runs.",
+    "misses",
 )
 class WrongFolder(Reference):
     def picture(self, name: str) -> Image.Image:
@@ -216,6 +273,7 @@ class WrongFolder(Reference):
     "blank-lines-counted",
     "Blank lines count as images, so the length is too large and later images move down. Leave "
     "them out when you read the list.",
+    "slip",
 )
 class KeepsBlanks(Reference):
     def names_in(self, text: str) -> list[str]:
@@ -226,6 +284,7 @@ class KeepsBlanks(Reference):
     "names-split-at-spaces",
     "A name with a space in it counts as several, as it does after `split()`. Split at line "
     "endings only.",
+    "slip",
 )
 class SplitsWords(Reference):
     def names_in(self, text: str) -> list[str]:
@@ -236,6 +295,7 @@ class SplitsWords(Reference):
     "paths-sorted",
     "The images come in alphabetical order. Keep the list's own order: a file of labels would "
     "follow it line by line.",
+    "misses",
 )
 class Sorted(Reference):
     def names_in(self, text: str) -> list[str]:
@@ -244,10 +304,78 @@ class Sorted(Reference):
 
 @exercise.mistake(
     "images-needed-up-front",
-    "The data set fails if the image files are not there when it is made, so it is reaching for "
-    "them too soon. Keep only the paths, and open one file in `__getitem__`.",
+    "The images are read when the dataset is made, so they must all exist then, and all fit in "
+    "memory. Keep only the paths, and open one file in `__getitem__`.",
+    "misses",
 )
 class Eager(Reference):
     def __init__(self, list_file: str | Path, transform: Transform = None) -> None:
         super().__init__(list_file, transform)
-        self.pictures = [self.picture(name) for name in self.names]
+        self.pictures = {name: Reference.picture(self, name) for name in self.names}
+
+    def picture(self, name: str) -> Image.Image:
+        return self.pictures[name]
+
+
+@exercise.mistake(
+    "images-checked-up-front",
+    "Making the dataset fails if an image's file is not there yet. A file need not exist until its "
+    "image is asked for.",
+    "slip",
+)
+class Checks(Reference):
+    def names_in(self, text: str) -> list[str]:
+        return [name for name in super().names_in(text) if (self.folder / name).stat()]
+
+
+@exercise.mistake(
+    "images-remembered",
+    "A second access gives the image that the first one read, even if its file has changed. After "
+    "one epoch, every image would be in memory. Open the file each time.",
+    "misses",
+)
+class Remembers(Reference):
+    def picture(self, name: str) -> Image.Image:
+        return vars(self).setdefault(name, super().picture(name))
+
+
+@exercise.mistake(
+    "line-ending-kept",
+    "An image is found only if its line has no ending. Does the path that you open still end in "
+    "`\\n`, as the lines from `readlines` do?",
+    "misses",
+)
+class KeepsEndings(Reference):
+    def names_in(self, text: str) -> list[str]:
+        return [line for line in text.splitlines(keepends=True) if line.strip()]
+
+
+@exercise.mistake(
+    "empty-last-line-counted",
+    "Blank lines count as images, and so does the nothing after the last line ending, as with "
+    '`split("\\n")`. Leave out each line that is empty after `strip()`.',
+    "slip",
+)
+class SplitsAtEndings(Reference):
+    def names_in(self, text: str) -> list[str]:
+        return text.replace("\r", "").split("\n")
+
+
+@exercise.mistake(
+    "line-of-spaces-counted",
+    "A line that holds only spaces and tabs counts as an image. Test each line after `strip()`.",
+    "slip",
+)
+class SkipsEmptyOnly(Reference):
+    def names_in(self, text: str) -> list[str]:
+        return list(filter(None, text.splitlines()))
+
+
+@exercise.mistake(
+    "str-path-refused",
+    "It raises `AttributeError` when `list_file` is a `str`. Do you make a `Path` of it first?",
+    "slip",
+)
+class PathOnly(Reference):
+    def __init__(self, list_file: Any, transform: Transform = None) -> None:
+        super().__init__(list_file.absolute(), transform)
