@@ -8,6 +8,7 @@ from torch.utils.data import BatchSampler, DataLoader, TensorDataset
 
 from collatelab.authoring.answers import verdict_on
 from collatelab.course import catalog
+from support.wrong_answers import is_in_band, verdict
 
 
 def exercise(name):
@@ -48,3 +49,46 @@ def test_torchs_own_is_no_answer(name, answer):
 
 def test_an_unshuffled_order_earns_nothing():
     assert verdict_on(exercise("shuffled_indices"), lambda n, seed: list(range(n)), 0).score == 0
+
+
+GROUPING = """
+def batch_indices(indices, batch_size, drop_last=False):
+    left = len(indices) % batch_size
+    {}
+    return batches
+"""
+TAKES_ALL = """starts = range(0, len(indices) - left, batch_size)
+    batches = [indices[start : start + batch_size] for start in starts]
+    if not drop_last:
+        batches.append(indices[-left:])"""
+TAKES_NONE = """kept = indices[:-left] if drop_last else indices
+    batches = [kept[start : start + batch_size] for start in range(0, len(kept), batch_size)]"""
+LOADER = """
+class MiniLoader:
+    def __init__(self, dataset, batch_size=1, shuffle=False, drop_last=False,
+                 collate_fn=list, seed=0):
+        self.dataset, self.size, self.drop_last = dataset, batch_size, drop_last
+        self.shuffle, self.collate_fn, self.seed = shuffle, collate_fn, seed
+
+    def __len__(self):
+        return (math.floor if self.drop_last else math.ceil)(len(self.dataset) / self.size)
+
+    def __iter__(self):
+        self.seed += 1
+        count = len(self.dataset)
+        order = shuffled_indices(count, self.seed) if self.shuffle else list(range(count))
+        for group in batch_indices(order, self.size, self.drop_last):
+            yield self.collate_fn([self.dataset[i] for i in group])
+"""
+
+
+@pytest.mark.parametrize("name", ["batch_indices", "MiniLoader"])
+@pytest.mark.parametrize(
+    ("body", "mistake"),
+    [(TAKES_ALL, "minus-zero-slice-takes-all"), (TAKES_NONE, "minus-zero-slice-takes-none")],
+    ids=["[-0:]", "[:-0]"],
+)
+def test_a_slice_at_minus_zero_is_named(name, body, mistake):
+    result = verdict(name, GROUPING.format(body) + LOADER * (name == "MiniLoader"))
+    assert list(result.mistakes) == [mistake]
+    assert is_in_band(result, "slip")

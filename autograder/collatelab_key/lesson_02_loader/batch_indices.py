@@ -1,10 +1,9 @@
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from collatelab.exercise import Call, Exercise, call
-
-Batches = list[list[int]]
+from collatelab.exercise import Answer, Call, Exercise, Named, call
+from collatelab_key.lesson_02_loader.grouping import Batches, Regrouping, add_grouping_mistakes
 
 
 def reference(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
@@ -35,13 +34,19 @@ exercise = Exercise(
     why="Slices copy, so `indices` is unchanged. `drop_last` looks at a batch's size, not at its "
     "position, so a full last batch stays, and an empty list needs no special case.",
 )
+exercise.point(
+    "Each list has the next `batch_size` indices, and any left over make a shorter one at the end."
+)
+exercise.clause("`drop_last` leaves out a short last list, and no other.", groups=["drop_last"])
+exercise.clause("When no index is left over, the last list is a full one.", groups=["basics"])
+exercise.clause("`indices` may be of any length, 0 included, and have repeats.", groups=["edges"])
 
 
 @exercise.cases("basics", weight=4)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([0, 1, 2, 3, 4], 2)
     yield call([4, 0, 3, 1, 2], 3)
-    yield call([1, 0, 2, 3], 2)
+    yield call([1, 0, 2, 3], 2).rare()
     yield call(rng.sample(range(50), 14), rng.randint(3, 6), drop_last=False)
 
 
@@ -72,56 +77,45 @@ def with_islice(indices: list[int], batch_size: int, drop_last: bool = False) ->
     return list(iter(lambda: tuple(itertools.islice(rest, batch_size)), ()))
 
 
-@exercise.mistake(
-    "short-batch-always-dropped",
-    "The indices that are left over after the last full batch are lost, even without "
-    "`drop_last`. They should make one shorter batch.",
-)
-def full_only(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
-    return reference(indices, batch_size, True)
+def regrouped(regroup: Regrouping) -> Answer:
+    def answer(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
+        return regroup(reference(indices, batch_size, drop_last), indices, batch_size, drop_last)
+
+    return answer
 
 
-@exercise.mistake(
-    "drop-last-ignored",
-    "A short last batch is kept even with `drop_last=True`. Compare its length with `batch_size`.",
-)
-def never_drops(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
-    return reference(indices, batch_size)
+add_grouping_mistakes(exercise, "indices", regrouped)
 
 
-@exercise.mistake(
-    "full-last-batch-dropped",
-    "With `drop_last`, the last batch goes even when it is full. Despite its name, the option "
-    "drops only a batch that is short.",
-)
-def always_drops(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
-    batches = reference(indices, batch_size)
-    return batches[:-1] if drop_last else batches
+def refilled(fields: Named, values: Iterable[int]) -> Named:
+    rest = iter(values)
+    return {"result": [list(itertools.islice(rest, len(batch))) for batch in fields["result"]]}
 
 
-@exercise.mistake(
-    "empty-batch-at-the-end",
-    "When the indices divide exactly, an empty batch is added for a remainder that is not there. "
-    "Make a last batch only if something is left.",
-)
-def phantom(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
-    batches = reference(indices, batch_size, drop_last)
-    return batches if drop_last or len(indices) % batch_size else [*batches, []]
-
-
-@exercise.mistake(
+@exercise.edit(
     "positions-for-indices",
     "The batches hold 0, 1, 2 and so on, whatever `indices` holds, which would undo a shuffle. "
     "Take the values from `indices` itself.",
+    "misses",
 )
-def positions(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:
-    return reference(list(range(len(indices))), batch_size, drop_last)
+def positions(fields: Named, given: Named) -> Named:
+    return refilled(fields, itertools.count())
+
+
+@exercise.edit(
+    "indices-sorted",
+    "The indices come back in rising order, which would undo a shuffle. Keep their given order.",
+    "misses",
+)
+def in_rising_order(fields: Named, given: Named) -> Named:
+    return refilled(fields, sorted(given["indices"]))
 
 
 @exercise.mistake(
     "indices-used-up",
     "The caller's list is changed, as it is by `pop` and `del`, so it could not be used for "
     "another epoch. A slice leaves a list as it was.",
+    "slip",
     manner="inputs",
 )
 def consumes(indices: list[int], batch_size: int, drop_last: bool = False) -> Batches:

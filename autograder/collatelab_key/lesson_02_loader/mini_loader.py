@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Answer, Call, Exercise, call, fewer_rows
 from collatelab_key.lesson_01_datasets.steps import steps
+from collatelab_key.lesson_02_loader.grouping import Batches, Regrouping, add_grouping_mistakes
 from collatelab_key.lesson_02_loader.shuffled_indices import GLOBAL_STATE
 
 
@@ -36,7 +37,7 @@ class Reference:
         return [g for g in groups.values() if len(g) == self.batch_size or not self.drop_last]
 
     def __len__(self) -> int:
-        return len(self.groups(list(range(len(self.dataset)))))
+        return len(Reference.groups(self, list(range(len(self.dataset)))))
 
     def __iter__(self) -> Iterator[Any]:
         for group in self.groups(self.order()):
@@ -52,6 +53,7 @@ exercise = Exercise(
         "torch.utils.data.BatchSampler",
         "torch.utils.data.RandomSampler",
     ],
+    shrink=fewer_rows("dataset"),
     hints=[
         "`__iter__` is the four steps in turn: choose an order, group it, and then for each group "
         "fetch the samples and `yield` what `collate_fn` makes of them.",
@@ -78,6 +80,41 @@ def epoch(loader):
     return [sample for batch in loader for sample in batch]
 loader = new_loader(seed)
 """
+IS_SHUFFLED = "first != dataset and sorted(first) == sorted(second) == dataset"
+FETCHED = "(fetched_before_any_pass, fetched_after_one_batch)"
+IS_NEW = "first != second != third != first"
+
+exercise.point(
+    "A pass groups the samples, and yields `collate_fn` of each group.",
+    PASS,
+    groups=["basics", "arguments"],
+)
+exercise.point(
+    "Each pass starts afresh, in a new order with `shuffle`, and fetches one batch at a time.",
+    "second_pass",
+    IS_SHUFFLED,
+    IS_NEW,
+    FETCHED,
+    groups=["more than one pass", "a new order for each pass", "one batch at a time"],
+)
+exercise.clause("`len(loader)` is the number of batches in a pass.", "len(loader)")
+exercise.clause(
+    "No pass disturbs another that is still going.",
+    groups=["more than one pass", "shuffled passes that overlap"],
+)
+exercise.clause(
+    "Every pass fetches its own samples, once each.",
+    groups=["one batch at a time"],
+)
+exercise.clause(
+    "All the indices are shuffled before grouping, even after an unfinished pass.",
+    groups=["a new order for each pass", "whole shuffles"],
+)
+exercise.clause(
+    "The orders follow from `seed`, and the global generators are left as they were.",
+    groups=["the seed decides", "global generators left alone"],
+)
+exercise.clause("Any dataset is grouped as by `batch_indices`, with the arguments as given.")
 
 
 def sized(count: int, batch_size: int, drop_last: bool = False) -> Call:
@@ -87,7 +124,7 @@ def sized(count: int, batch_size: int, drop_last: bool = False) -> Call:
 @exercise.cases("basics", weight=4, **run("loader = MiniLoader(dataset, batch_size)", PASS))
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(dataset=["c", "a", "b"], batch_size=2)
-    yield call(dataset=[7, 0, 7, 9], batch_size=2)
+    yield call(dataset=[7, 0, 7, 9], batch_size=2).rare()
     yield call(dataset=rng.sample(range(100), 11), batch_size=rng.randint(3, 5))
 
 
@@ -113,7 +150,8 @@ def lengths(rng: random.Random) -> Iterator[Call]:
     ),
 )
 def arguments(rng: random.Random) -> Iterator[Call]:
-    yield call(dataset=[("a", 1), None, ("c", 0)])
+    yield call(dataset=["c", "a", "b"])
+    yield call(dataset=[("a", 1), None, ("c", 0)]).rare()
 
 
 @exercise.cases(
@@ -146,14 +184,15 @@ def passes(rng: random.Random) -> Iterator[Call]:
         fetched_before_any_pass = len(fetched)
         next(iter(loader))
         fetched_after_one_batch = len(fetched)
+        earlier = [batch for _ in range(whole_passes) for batch in loader]
         """,
-        "(fetched_before_any_pass, fetched_after_one_batch)",
+        FETCHED,
         "next(iter(loader))",
     ),
 )
 def lazy(rng: random.Random) -> Iterator[Call]:
-    yield call(shuffle=False)
-    yield call(shuffle=True)
+    for shuffle, whole_passes in ((False, 0), (True, 0), (False, 1), (True, 1)):
+        yield call(shuffle=shuffle, whole_passes=whole_passes)
 
 
 @exercise.cases(
@@ -161,8 +200,8 @@ def lazy(rng: random.Random) -> Iterator[Call]:
     weight=3,
     **run(
         f"{SHUFFLED}first, second, third = epoch(loader), epoch(loader), epoch(loader)",
-        "first != dataset and sorted(first) == sorted(second) == dataset",
-        "first != second != third != first",
+        IS_SHUFFLED,
+        IS_NEW,
         "[len(batch) for batch in loader]",
     ),
 )
@@ -179,7 +218,7 @@ def shuffled(rng: random.Random) -> Iterator[Call]:
         "samples = list(next(unfinished))\n"
         "epoch(loader)  # a whole pass, in the middle of the first\n"
         "samples += [sample for batch in unfinished for sample in batch]",
-        "sorted(samples)",
+        "sorted(samples) == dataset",
     ),
 )
 def overlapping(rng: random.Random) -> Iterator[Call]:
@@ -257,10 +296,22 @@ class WithOneGenerator:
         return (self._join([self._data[i] for i in chunk.tolist()]) for chunk in chunks)
 
 
+def regrouped(regroup: Regrouping) -> Answer:
+    class Regrouped(Reference):
+        def groups(self, order: list[int]) -> Batches:
+            return regroup(super().groups(order), order, self.batch_size, self.drop_last)
+
+    return Regrouped
+
+
+add_grouping_mistakes(exercise, "dataset", regrouped)
+
+
 @exercise.mistake(
     "len-counts-a-phantom-batch",
     "The length counts one more batch for the remainder even when there is none. Round up only "
     "when something is left over.",
+    "slip",
 )
 class Phantom(Reference):
     def __len__(self) -> int:
@@ -269,8 +320,9 @@ class Phantom(Reference):
 
 @exercise.mistake(
     "len-forgets-the-short-batch",
-    "The length is always rounded down, so it misses a short last batch that the loader does "
-    "yield. Round up unless `drop_last` is set.",
+    "The length is always rounded down, so it does not count a short last batch. Round up "
+    "unless `drop_last` is set.",
+    "slip",
 )
 class RoundsDown(Reference):
     def __len__(self) -> int:
@@ -279,7 +331,8 @@ class RoundsDown(Reference):
 
 @exercise.mistake(
     "len-ignores-drop-last",
-    "The length counts a short last batch even when `drop_last` leaves it out. Round down then.",
+    "The length counts a short last batch even with `drop_last=True`. Round down then.",
+    "slip",
 )
 class RoundsUp(Reference):
     def __len__(self) -> int:
@@ -288,7 +341,8 @@ class RoundsUp(Reference):
 
 @exercise.mistake(
     "len-counts-samples",
-    "The length is that of the data set. A loader's length is the number of batches in one pass.",
+    "The length is that of the dataset. A loader's length is the number of batches in one pass.",
+    "slip",
 )
 class CountsSamples(Reference):
     def __len__(self) -> int:
@@ -299,6 +353,7 @@ class CountsSamples(Reference):
     "same-order-every-epoch",
     "Every pass has the same order, so each sample always meets the same neighbours, and "
     "`drop_last` always drops the same ones. What could change from one pass to the next?",
+    "misses",
 )
 class ShufflesOnce(Reference):
     def order(self) -> list[int]:
@@ -308,8 +363,9 @@ class ShufflesOnce(Reference):
 
 @exercise.mistake(
     "unfinished-pass-repeats",
-    "After a pass that stops early, the next has the same order. Code after the last `yield` runs "
-    "only if the pass gets there, so count a pass as it starts.",
+    "After a pass that stops early, the next starts with the same samples. Do you count a pass "
+    "after its last `yield`? That code runs only if the pass gets there.",
+    "slip",
 )
 class CountsAtTheEnd(Reference):
     passes = 0
@@ -322,8 +378,9 @@ class CountsAtTheEnd(Reference):
 
 @exercise.mistake(
     "passes-share-an-order",
-    "A new pass reshuffles the order that an unfinished pass is still reading, so that one repeats "
-    "some samples and misses others. Keep each pass's order in a local variable.",
+    "If a new shuffled pass starts during another, the older one no longer gives each sample once. "
+    "Is the order kept on `self`? In a local variable, each pass has its own.",
+    "slip",
 )
 class SharedOrder(Reference):
     def __iter__(self) -> Iterator[Any]:
@@ -334,8 +391,9 @@ class SharedOrder(Reference):
 
 @exercise.mistake(
     "epoch-fetched-up-front",
-    "A pass fetches every sample before it yields the first batch, so the whole data set must fit "
+    "A pass fetches every sample before it yields the first batch, so the whole dataset must fit "
     "in memory. Fetch inside the loop, and `yield` each batch as it is made.",
+    "misses",
 )
 class Eager(Reference):
     def __iter__(self) -> Iterator[Any]:
@@ -345,8 +403,92 @@ class Eager(Reference):
 @exercise.mistake(
     "collate-fn-ignored",
     "Each batch is the plain list of samples, whatever `collate_fn` is. Yield what it returns.",
+    "misses",
 )
 class Uncollated(Reference):
     def __iter__(self) -> Iterator[Any]:
         self.collate_fn = list
         return super().__iter__()
+
+
+@exercise.mistake(
+    "shuffle-ignored",
+    "The samples come in the dataset's own order, even with `shuffle=True`. Is the shuffled order "
+    "the one that you group?",
+    "misses",
+)
+class InOrder(Reference):
+    def order(self) -> list[int]:
+        return list(range(len(self.dataset)))
+
+
+@exercise.mistake(
+    "global-generator-seeded",
+    "A shuffled pass changes a global generator, as `torch.manual_seed` and `random.seed` do. "
+    "Dropout and augmentation draw from those too. Use a generator of your own.",
+    "slip",
+)
+class SeedsEveryone(Reference):
+    def order(self) -> list[int]:
+        if self.shuffle:
+            random.seed(self.seed)
+        return super().order()
+
+
+@exercise.mistake(
+    "seed-ignored",
+    "Two loaders with the same `seed` give different orders. Do you draw from a generator that was "
+    "made from `seed`?",
+    "slip",
+)
+class Unseeded(Reference):
+    def order(self) -> list[int]:
+        self.rng.seed()
+        return super().order()
+
+
+@exercise.mistake(
+    "one-order-for-every-seed",
+    "Loaders with different seeds start with the same order. Does `seed` reach your generator?",
+    "slip",
+)
+class FixedSeed(Reference):
+    def order(self) -> list[int]:
+        self.rng = vars(self).setdefault("fixed", random.Random(0))
+        return super().order()
+
+
+@exercise.mistake(
+    "passes-share-a-position",
+    "Two passes at the same time take batches from each other. Does `__iter__` return `self`? As a "
+    "generator, it would give each pass a position of its own.",
+    "slip",
+)
+class OwnIterator(Reference):
+    def __iter__(self) -> "OwnIterator":
+        self.batches = super().__iter__()
+        return self
+
+    def __next__(self) -> Any:
+        return next(self.batches)
+
+
+@exercise.mistake(
+    "loader-used-up",
+    "The first pass uses the loader up, so training would do nothing after one epoch. Each call of "
+    "`__iter__` has to start from the beginning.",
+    "misses",
+)
+class OnePass(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        return vars(self).setdefault("batches", super().__iter__())
+
+
+@exercise.mistake(
+    "indices-for-samples",
+    "The batches are made of indices. Fetch `dataset[i]` for each one, and collate those.",
+    "misses",
+)
+class Unfetched(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.collate_fn, self.groups(self.order()))

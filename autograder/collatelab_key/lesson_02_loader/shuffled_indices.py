@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -41,25 +41,40 @@ exercise = Exercise(
     why="A permutation holds each index once by its nature. The generator is made inside the call, "
     "so the order depends on the seed alone, and nobody else's random numbers move.",
 )
+exercise.point("The list holds each of 0 to `n - 1` once, in a random order.")
+exercise.point(
+    "The same seed gives the same order, and another seed an unrelated one.",
+    groups=["the seed decides"],
+)
+exercise.clause("0 is a seed like any other.", groups=["the seed decides"])
+exercise.clause("Every order is equally likely.", groups=["any order can occur"])
+exercise.clause(
+    "The global generators are left as they were.", groups=["global generators left alone"]
+)
+exercise.clause("`n` may be 0 or 1.", groups=["edges"])
 
 run = partial(steps, "shuffled_indices")
 
 
 def is_shuffled(order: Any, n: int, seed: int) -> str | None:
-    if not isinstance(order, list | tuple) or any(type(index) is not int for index in order):
-        return "The result should be a list of Python ints."
+    if not isinstance(order, list | tuple):
+        return f"The result should be a list, and its type is `{type(order).__name__}`."
+    if others := [type(index).__name__ for index in order if type(index) is not int]:
+        return f"Each index should be a Python int, and one has the type `{others[0]}`."
     if len(order) != n:
         return f"The list has {len(order)} indices, and should have {n}."
     if list(order) in (sorted(order), sorted(order, reverse=True)):
-        return "The indices are still in order."
+        return f"The {n} indices are in rising or falling order."
     return None
 
 
 def has_each_once(order: Any, n: int, seed: int) -> str | None:
+    if not isinstance(order, Iterable):
+        return None
     missing = set(range(n)) - {int(index) for index in order}
     if missing:
         return f"Index {min(missing)} is missing."
-    return None if len(order) == n else "There are more indices than samples."
+    return None if len(order) == n else f"There are {len(order)} indices for {n} samples."
 
 
 # From 20 indices up, the chance that a fair shuffle leaves them in order is below 1e-18.
@@ -67,6 +82,7 @@ def has_each_once(order: Any, n: int, seed: int) -> str | None:
     "basics",
     weight=4,
     properties={"a shuffled list": is_shuffled, "each index once": has_each_once},
+    shrink=lambda _: [call(20, 0)],
 )
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(20, 0)
@@ -87,7 +103,7 @@ def basics(rng: random.Random) -> Iterator[Call]:
     ),
 )
 def seeded(rng: random.Random) -> Iterator[Call]:
-    yield call(seed=0)
+    yield call(seed=0).rare()
     yield call(seed=rng.randrange(2**30))
 
 
@@ -139,8 +155,9 @@ def with_forked_state(n: int, seed: int) -> list[int]:
 
 @exercise.mistake(
     "global-generator-seeded",
-    "The order is right, but a global generator is changed, as it is by `torch.manual_seed`. "
+    "A global generator is changed, as it is by `torch.manual_seed` or `random.seed`. "
     "Dropout and augmentation draw from those too. Use a generator of your own.",
+    "slip",
 )
 def seeds_everyone(n: int, seed: int) -> list[int]:
     torch.default_generator.manual_seed(seed)
@@ -149,8 +166,9 @@ def seeds_everyone(n: int, seed: int) -> list[int]:
 
 @exercise.mistake(
     "seed-ignored",
-    "The order comes from a global generator, so one seed gives another order each time. Make a "
+    "One seed gives another order each time, and a global generator is changed. Make a "
     "generator from `seed`, and pass it to the function that draws.",
+    "misses",
 )
 def unseeded(n: int, seed: int) -> list[int]:
     return torch.randperm(n).tolist()
@@ -158,7 +176,9 @@ def unseeded(n: int, seed: int) -> list[int]:
 
 @exercise.mistake(
     "one-order-for-every-seed",
-    "Every seed gives the same order, so every epoch would too. Does `seed` reach your generator?",
+    "Different seeds give the same order, so every epoch would too. Does `seed` reach your "
+    "generator?",
+    "misses",
 )
 def fixed_seed(n: int, seed: int) -> list[int]:
     return reference(n, 0)
@@ -168,6 +188,7 @@ def fixed_seed(n: int, seed: int) -> list[int]:
     "indices-missing",
     "Some indices are missing, so those samples would never be seen. That happens if each index "
     "is drawn separately, or from the wrong range. You need a permutation of 0 to `n - 1`.",
+    "misses",
 )
 def with_replacement(n: int, seed: int) -> list[int]:
     return random.Random(seed).choices(range(n), k=n)
@@ -175,9 +196,59 @@ def with_replacement(n: int, seed: int) -> list[int]:
 
 @exercise.mistake(
     "order-left-as-tensor",
-    "The order is still a tensor. Its items are tensors too, which not every data set takes as an "
-    "index. Return a list of Python ints.",
+    "The order is not a list of Python ints. Is it still a tensor? Its items are then tensors too, "
+    "which not every dataset takes as an index. `.tolist()` converts them all.",
+    "slip",
     convention=True,
 )
 def as_tensor(n: int, seed: int) -> torch.Tensor:
     return torch.randperm(n, generator=torch.Generator().manual_seed(seed))
+
+
+@exercise.mistake(
+    "order-left-as-array",
+    "The order is not a list of Python ints. Is it still a NumPy array? `.tolist()` converts it.",
+    "slip",
+    form=True,
+)
+def as_array(n: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(n)
+
+
+@exercise.mistake(
+    "indices-left-as-tensors",
+    "The indices are not Python ints. `list(tensor)` gives a list of tensors, and "
+    "`tensor.tolist()` a list of numbers.",
+    "slip",
+    form=True,
+)
+def list_of_tensors(n: int, seed: int) -> list[torch.Tensor]:
+    return list(as_tensor(n, seed))
+
+
+@exercise.mistake(
+    "generator-never-seeded",
+    "One seed gives another order each time. Do you make a new generator from `seed` in each call?",
+    "misses",
+)
+def from_entropy(n: int, seed: int) -> list[int]:
+    return random.Random().sample(range(n), n)
+
+
+@exercise.mistake(
+    "never-shuffled",
+    "The indices are in order, whatever the seed. Do you shuffle one list and return another?",
+    "no-work",
+)
+def in_order(n: int, seed: int) -> list[int]:
+    return list(range(n))
+
+
+@exercise.mistake(
+    "order-not-returned",
+    "The result is `None`. Is there a `return`? Mind that `shuffle` changes a list in place, and "
+    "itself returns `None`.",
+    "no-work",
+)
+def nothing(n: int, seed: int) -> None:
+    return None

@@ -1,12 +1,11 @@
 import random
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.draw import LARGE_IDS, numbered
 
 Pair = tuple[Tensor, Tensor]
@@ -30,13 +29,16 @@ exercise = Exercise(
     hints=[
         "There are two steps: regroup the pairs into all the `x` and all the `y`, then make one "
         "tensor of each group.",
-        "`zip(*batch)` does the regrouping. The batch axis is a new axis, so which of `torch.cat` "
-        "and `torch.stack` do you want?",
+        "`zip(*batch)` does the regrouping. The batch dimension is a new one, so which of "
+        "`torch.cat` and `torch.stack` do you want?",
         "After `xs, ys = zip(*batch)`, return `torch.stack(xs)` and the same for `ys`.",
     ],
     why="`zip(*batch)` turns a list of pairs into a pair of tuples. `torch.stack` adds the batch "
-    "axis in front, keeps the dtype, and works for any shape, a single number included.",
+    "dimension in front, keeps the dtype, and works for any shape, a single number included.",
 )
+exercise.point("`xs[i]` is sample `i`'s `x`, and `ys[i]` is its `y`.", "xs", "ys")
+exercise.clause("`x` and `y` may have any shape, and `B` may be 1.", groups=["any shape"])
+exercise.clause("Values keep their dtype, and arrive exactly as they were.", groups=["any dtype"])
 
 
 def pairs(xs: Tensor, ys: Tensor) -> Call:
@@ -84,65 +86,59 @@ def through_numpy(batch: list[Pair]) -> tuple[Tensor, ...]:
     return tuple(torch.from_numpy(np.stack(column)) for column in columns)
 
 
-@exercise.mistake(
+exercise.shares(
+    "slip",
+    common.as_float32("xs", name="inputs-made-float32"),
+    common.as_float32("ys", name="labels-made-float32"),
+    common.as_int64("ys", name="labels-made-int64"),
+    common.through_float32("xs", "ys"),
+)
+
+
+@exercise.edit(
     "joined-end-to-end",
-    "The `x` are joined along an axis that they already have, as `torch.cat` does, so nothing "
-    "shows where one sample ends. The batch needs a new axis in front.",
+    "The `x` are joined along a dimension that they already have, as `torch.cat` does, so nothing "
+    "shows where one sample ends. The batch needs a new dimension in front.",
+    "misses",
 )
-def concatenated(batch: list[Pair]) -> Pair:
-    xs, ys = reference(batch)
-    return xs.flatten(0, 1) if xs.ndim > 1 else xs, ys
+def concatenated(fields: Named, given: Named) -> Named:
+    return {"xs": fields["xs"].flatten(0, 1)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "batch-axis-last",
-    "The samples are stacked along the last axis. Layers in torch look for them along axis 0.",
+    "The samples are stacked along the last dimension. Layers in torch look for them along the "
+    "first.",
+    "slip",
 )
-def stacked_last(batch: list[Pair]) -> Pair:
-    xs, ys = reference(batch)
-    return xs.movedim(0, -1), ys
+def stacked_last(fields: Named, given: Named) -> Named:
+    return {"xs": fields["xs"].movedim(0, -1)}
 
 
-@exercise.mistake(
+@exercise.edit(
+    "axes-squeezed-away",
+    "Dimensions of size 1 are removed, as by `squeeze`, so a batch of one sample has no batch "
+    "dimension. A short last batch would break the model. Leave the shapes as stacking makes them.",
+    "slip",
+)
+def squeezed(fields: Named, given: Named) -> Named:
+    return {name: value.squeeze() for name, value in fields.items()}
+
+
+@exercise.edit(
     "labels-left-unstacked",
     "The `y` are still a list or tuple of separate tensors. Make one tensor of them, as for `x`.",
+    "slip",
 )
-def list_of_labels(batch: list[Pair]) -> tuple[Tensor, Any]:
-    return reference(batch)[0], [y for _, y in batch]
+def list_of_labels(fields: Named, given: Named) -> Named:
+    return {"ys": list(fields["ys"])}
 
 
 @exercise.mistake(
     "labels-taken-for-numbers",
     "This works only while each `y` is a single number, as `torch.tensor(ys)` does. A `y` can "
     "have any shape, such as one label for each pixel. Treat it just as you treat `x`.",
+    "slip",
 )
 def tensor_of_labels(batch: list[Pair]) -> Pair:
     return reference(batch)[0], torch.tensor([y for _, y in batch])
-
-
-@exercise.mistake(
-    "inputs-made-float32",
-    "`xs` is float32 whatever the samples were. Keep their dtype: token ids must stay integers.",
-)
-def floats(batch: list[Pair]) -> Pair:
-    xs, ys = reference(batch)
-    return xs.float(), ys
-
-
-@exercise.mistake(
-    "labels-made-int64",
-    "`ys` is int64 whatever the samples were, so a target of 0.5 becomes 0. Keep the dtype.",
-)
-def integers(batch: list[Pair]) -> Pair:
-    xs, ys = reference(batch)
-    return xs, ys.long()
-
-
-@exercise.mistake(
-    "axes-squeezed-away",
-    "Axes of size 1 are removed, as by `squeeze`, so a batch of one sample has no batch axis. A "
-    "short last batch would break the model. Leave the shapes as stacking makes them.",
-)
-def squeezed(batch: list[Pair]) -> Pair:
-    xs, ys = reference(batch)
-    return xs.squeeze(), ys.squeeze()
