@@ -10,6 +10,7 @@ from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import freeze
 from collatelab.course import catalog
 from collatelab.judge.cases import draw_cases
+from support.wrong_answers import is_in_band, verdict
 
 
 def exercise(name):
@@ -51,3 +52,50 @@ def test_checking_leaves_torchs_table_as_it_was():
     polluter = next(m for m in key.mistakes if m.name == "global-table-changed")
     assert verdict_on(key, polluter.answer, 0).mistake == polluter.name
     assert default_collate_fn_map == before
+
+
+def test_collating_dataclasses_by_hand_misses_the_point_but_keeps_its_score_by_fields():
+    code = """
+def collate_dataclass(batch):
+    first = batch[0]
+    if dataclasses.is_dataclass(first):
+        names = [field.name for field in dataclasses.fields(first)]
+        return type(first)(**collate_dataclass([{n: getattr(s, n) for n in names} for s in batch]))
+    if isinstance(first, dict):
+        return {key: collate_dataclass([sample[key] for sample in batch]) for key in first}
+    if isinstance(first, (list, tuple)):
+        fields = [collate_dataclass(list(column)) for column in zip(*batch)]
+        return type(first)(*fields) if hasattr(first, "_fields") else fields
+    return default_collate(batch)
+"""
+    result = verdict("collate_dataclass", code)
+    assert list(result.mistakes) == ["collate-not-extended"]
+    assert is_in_band(result, "misses")
+    assert result.under("fields").score == result.max_score
+
+
+def test_a_table_made_beforehand_and_an_alias_count_as_using_collate():
+    code = """
+join = collate
+
+def rule(batch, *, collate_fn_map):
+    names = [field.name for field in dataclasses.fields(batch[0])]
+    columns = {name: [getattr(sample, name) for sample in batch] for name in names}
+    return type(batch[0])(**{n: join(columns[n], collate_fn_map=RULES) for n in names})
+
+RULES = default_collate_fn_map | {AnyDataclass: rule}
+
+def collate_dataclass(batch):
+    return (rule if isinstance(batch[0], AnyDataclass) else join)(batch, collate_fn_map=RULES)
+"""
+    assert verdict("collate_dataclass", code).passed
+
+
+def test_two_slips_in_check_keys_are_both_named():
+    code = """
+def check_keys(batch):
+    return {key: [i for i, own in enumerate(batch) if key not in own] for key in batch[0]}
+"""
+    result = verdict("check_keys", code)
+    assert set(result.mistakes) == {"keys-from-first-sample", "complete-keys-listed"}
+    assert is_in_band(result, "misses")

@@ -1,10 +1,11 @@
+import operator
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call
 
 Sample = dict[str, Any]
 Report = dict[str, list[int]]
@@ -35,6 +36,11 @@ exercise = Exercise(
     why="The keys come from all the samples, so the result does not depend on which one is first. "
     "`in` asks about the key alone, so a value such as `None` or 0 still counts as present.",
 )
+exercise.point("Each key that some samples lack is listed, with the positions that lack it.")
+exercise.clause(
+    "Any samples may lack any keys, or all, and the positions rise.", groups=["any keys, anywhere"]
+)
+exercise.clause("Only the samples' own keys count, whatever their values.", groups=["any values"])
 
 
 def with_keys(*keys: Iterable[str]) -> Call:
@@ -77,52 +83,121 @@ def with_sets(batch: list[Sample]) -> dict[str, tuple[int, ...]]:
     return {key: tuple(i for i, own in enumerate(key_sets) if key not in own) for key in patchy}
 
 
-def lacking(batch: list[Sample], key: str) -> list[int]:
-    return [position for position, sample in enumerate(batch) if key not in sample]
+def all_keys(given: Named) -> Sample:
+    return {key: 1 for sample in given["batch"] for key in sample}
 
 
-@exercise.mistake(
-    "keys-from-first-sample",
-    "A key that the first sample lacks is not reported, which is the very key that "
-    "`default_collate` loses. Collect the keys from every sample.",
+exercise.feature(
+    "a sample has a key that the first one lacks",
+    lambda given: all_keys(given).keys() != given["batch"][0].keys(),
+    lambda given: [{"batch": [all_keys(given), *given["batch"]]}],
 )
-def first_only(batch: list[Sample]) -> Report:
-    return {key: positions for key, positions in reference(batch).items() if key in batch[0]}
-
-
-@exercise.mistake(
-    "complete-keys-listed",
-    "Keys that every sample has are in the result too, with an empty list. Leave them out, so "
-    "that a sound batch gives `{}`.",
+exercise.feature(
+    "all the samples have the same keys",
+    lambda given: not reference(given["batch"]),
+    lambda given: [{"batch": [*given["batch"], {"z": 1}]}],
 )
-def all_keys(batch: list[Sample]) -> Report:
-    return {key: lacking(batch, key) for sample in batch for key in sample}
 
 
-@exercise.mistake(
-    "holders-listed",
-    "Each list holds the samples that have the key. The contract asks for those that lack it.",
-    convention=True,
-)
-def holders(batch: list[Sample]) -> Report:
-    return {key: [i for i, own in enumerate(batch) if key in own] for key in reference(batch)}
+def report_of(given: Named, is_lacking: Callable[[Any], bool]) -> Named:
+    """`is_lacking` takes what `get` gives."""
+    found = {
+        key: [i for i, sample in enumerate(given["batch"]) if is_lacking(sample.get(key))]
+        for key in all_keys(given)
+    }
+    return {"result": {key: positions for key, positions in found.items() if positions}}
 
 
-@exercise.mistake(
+def each_list(fields: Named, change: Callable[[list[int]], Any]) -> Named:
+    return {"result": {key: change(positions) for key, positions in fields["result"].items()}}
+
+
+# Edits are made in this order, so those that start the report afresh come first.
+@exercise.edit(
     "none-taken-for-missing",
     "A key whose value is `None` is reported as missing, as it is by `sample.get(key) is None`. "
     "Ask whether the key is `in` the sample.",
+    "slip",
 )
-def with_get(batch: list[Sample]) -> Report:
-    keys = [key for sample in batch for key in sample]
-    found = {key: [i for i, own in enumerate(batch) if own.get(key) is None] for key in keys}
-    return {key: positions for key, positions in found.items() if positions}
+def with_get(fields: Named, given: Named) -> Named:
+    return report_of(given, lambda value: value is None)
+
+
+@exercise.edit(
+    "complete-keys-listed",
+    "Keys that every sample has are in the result too. Leave them out, so that a sound "
+    "batch gives `{}`.",
+    "slip",
+    form=True,
+)
+def unfiltered(fields: Named, given: Named) -> Named:
+    return {"result": {key: fields["result"].get(key, []) for key in all_keys(given)}}
+
+
+@exercise.edit(
+    "holders-listed",
+    "Each list holds the samples that have the key. The contract asks for those that lack it.",
+    "slip",
+    convention=True,
+)
+def holders(fields: Named, given: Named) -> Named:
+    return each_list(fields, lambda own: [i for i in range(len(given["batch"])) if i not in own])
+
+
+@exercise.edit(
+    "keys-from-first-sample",
+    "A key that the first sample lacks is not reported, which is the very key that "
+    "`default_collate` loses. Collect the keys from every sample.",
+    "misses",
+)
+def first_only(fields: Named, given: Named) -> Named:
+    return {"result": {k: own for k, own in fields["result"].items() if k in given["batch"][0]}}
+
+
+@exercise.edit(
+    "only-first-position-listed",
+    "Each list stops at the first sample that lacks the key. It should hold all that do.",
+    "misses",
+)
+def stops_early(fields: Named, given: Named) -> Named:
+    return each_list(fields, lambda own: own[:1])
+
+
+@exercise.edit(
+    "only-last-position-listed",
+    "Each list holds only the last sample that lacks the key. Do you replace the list where you "
+    "should add to it?",
+    "misses",
+)
+def overwrites(fields: Named, given: Named) -> Named:
+    return each_list(fields, lambda own: own[-1:])
+
+
+@exercise.edit(
+    "none-for-a-sound-batch",
+    "When all the samples have the same keys, the result is `None`. The contract asks for `{}`.",
+    "slip",
+    form=True,
+)
+def or_none(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"] or None}
+
+
+@exercise.mistake(
+    "truth-taken-for-presence",
+    'A key whose value is 0, `""` or `None` is reported as missing, as it is by '
+    "`not sample.get(key)`. Ask whether the key is `in` the sample.",
+    "slip",
+)
+def truthy(batch: list[Sample]) -> Report:
+    return report_of({"batch": batch}, operator.not_)["result"]
 
 
 @exercise.mistake(
     "keys-written-into-samples",
     "The call changes the samples, as `update`, `|=` and `setdefault` do to a dict. Gather the "
     "keys in a new set.",
+    "slip",
     manner="inputs",
 )
 def merges_into_first(batch: list[Sample]) -> Report:

@@ -1,10 +1,12 @@
 import dataclasses
 import inspect
 import random
+import sys
 from abc import ABCMeta
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -46,23 +48,26 @@ class Labelled(Point):
 Pair = namedtuple("Pair", "left right")
 
 
-def one_level(batch: list[Any], inner: Callable[[list[Any]], Any]) -> Any:
-    """Containers by hand, and `default_collate` only for the leaves."""
-    first = batch[0]
-    if dataclasses.is_dataclass(first):
-        kind: Any = type(first)
-        names = [field.name for field in dataclasses.fields(first)]
-        return kind(**{name: inner([getattr(own, name) for own in batch]) for name in names})
-    if isinstance(first, dict):
-        return {key: inner([sample[key] for sample in batch]) for key in first}
-    if isinstance(first, list | tuple):
-        fields = [inner(list(column)) for column in zip(*batch, strict=True)]
-        return type(first)(*fields) if hasattr(first, "_fields") else fields
-    return default_collate(batch)
+Rule = Callable[[list[Any]], Any]
+CLASSES = (Point, Frozen, Keyworded, Slotted)
+
+
+def with_rule(batch: list[Any], rule: Rule, kind: Any = CLASSES) -> Any:
+    rules = torch_collate.default_collate_fn_map | {kind: lambda batch, **_: rule(batch)}
+    return torch_collate.collate(batch, collate_fn_map=rules)
+
+
+def by_field(batch: list[Any], inner: Rule) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(batch[0])]
+    return {name: inner([getattr(sample, name) for sample in batch]) for name in names}
+
+
+def rebuilding(inner: Rule) -> Rule:
+    return lambda batch: type(batch[0])(**by_field(batch, inner))
 
 
 def reference(batch: list[Any]) -> Any:
-    return one_level(batch, reference)
+    return with_rule(batch, rebuilding(reference))
 
 
 def with_table_restored(answer: Callable[..., Any], batch: list[Any]) -> dict[str, Any]:
@@ -84,10 +89,28 @@ def table_afterwards(answer: Callable[..., Any], batch: list[Any]) -> dict[str, 
     return {"still_refuses": with_table_restored(is_refused, batch)["result"]}
 
 
+def use_of_collate(answer: Callable[..., Any], batch: list[Any]) -> dict[str, Any]:
+    """Whether `collate`, under any alias, is ever given a table with a rule for these samples."""
+    uses = []
+
+    def notice(frame: FrameType, event: str, _: Any) -> None:
+        if event == "call" and frame.f_code is torch_collate.collate.__code__:
+            kinds = frame.f_locals["collate_fn_map"] or ()
+            uses.append(any(attempt(isinstance, batch[0], kind) is True for kind in kinds))
+
+    previous = sys.getprofile()
+    sys.setprofile(notice)
+    try:
+        result = with_table_restored(answer, batch)["result"]
+    finally:
+        sys.setprofile(previous)
+    # An answer that raised may have been on its way to `collate`.
+    return {"uses_collate": any(uses) or (result if isinstance(result, Raised) else False)}
+
+
 def call_code(batch: list[Any]) -> str:
     text = source(batch)
-    kinds: list[type] = [Point, Frozen, Keyworded, Slotted]
-    used = [kind for kind in kinds if f"{kind.__name__}(" in text]
+    used: list[type] = [kind for kind in CLASSES if f"{kind.__name__}(" in text]
     if "Labelled(" in text:
         used = [Point, Labelled]
     classes = [inspect.getsource(kind).strip().replace(": Any", ": object") for kind in used]
@@ -122,13 +145,30 @@ exercise = Exercise(
     "enough. The rule hands the table back to `collate` for each field. `|` makes a new table, so "
     "other loaders in the program are not affected.",
 )
+exercise.point(
+    "Dataclass instances become one of the same class, each field collated by itself.", "result"
+)
+exercise.point(
+    "It uses `collate`, with a table that has one more rule than torch's.",
+    groups=["through collate"],
+)
+exercise.clause(
+    "A dataclass may be `frozen` or `kw_only`, use `slots`, or inherit fields.",
+    groups=["any dataclass"],
+)
+exercise.clause("A dataclass may stand at any depth, and hold containers.", groups=["at any depth"])
+exercise.clause(
+    "Anything else gives what `default_collate` would.", groups=["basics", "no dataclass"]
+)
+exercise.clause("`default_collate_fn_map` is left as it is.", groups=["torch's table unchanged"])
 
 
 @exercise.cases("basics", weight=4)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([Point(1, 2), Point(3, 4), Point(5, 6)])
     yield call([Point(0.5, "a"), Point(1.5, "b")])
-    yield call([Point(np.array([1.0]), True)])
+    yield call([Point({"a": 1}, 2), Point({"a": 3}, 4)])
+    yield call([Point(np.array([1.0]), True)]).rare()
     yield call([Point(numbered(rng, 2), label) for label in rng.sample(range(9), 3)])
 
 
@@ -158,6 +198,12 @@ def plain(rng: random.Random) -> Iterator[Call]:
 @exercise.cases("torch's table unchanged", weight=2, probe=table_afterwards, paste=table_code)
 def table(rng: random.Random) -> Iterator[Call]:
     yield call([Point(1, 2)])
+
+
+# It has no weight, so that a class graded by fields keeps its scores.
+@exercise.cases("through collate", weight=0, probe=use_of_collate)
+def through_collate(rng: random.Random) -> Iterator[Call]:
+    yield call([Point(1, 2), Point(3, 4)])
 
 
 @exercise.also_right
@@ -191,18 +237,15 @@ def with_a_table_that_grows(batch: list[Any]) -> Any:
     return torch_collate.collate(batch, collate_fn_map=rules)
 
 
-def is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value)
-
-
 @exercise.mistake(
     "global-table-changed",
     "`default_collate` itself now accepts dataclasses, so torch's own table has been changed, for "
     "every loader in the program. Add your rule to a copy. A changed table stays changed, so "
     "restart the kernel once you have mended your code.",
+    "slip",
 )
 def registers_globally(batch: list[Any]) -> Any:
-    torch_collate.default_collate_fn_map[Point] = lambda batch, **_: reference(batch)
+    torch_collate.default_collate_fn_map[Point] = lambda own, **_: rebuilding(reference)(own)
     return reference(batch)
 
 
@@ -210,44 +253,47 @@ def registers_globally(batch: list[Any]) -> Any:
     "dataclass-becomes-dict",
     "The fields are right, but they come back in a dict, so `batch.x` would fail. Build an "
     "instance of the samples' own class from them.",
+    "slip",
     convention=True,
 )
 def as_dicts(batch: list[Any]) -> Any:
-    if is_record(batch[0]):
-        batch = [dataclasses.asdict(sample) for sample in batch]
-    return one_level(batch, as_dicts)
+    return with_rule(batch, lambda own: by_field(own, as_dicts))
 
 
 @exercise.mistake(
     "inner-dataclass-becomes-dict",
-    "A dataclass inside a dataclass comes back as a dict. `dataclasses.asdict` does that, because "
-    "it converts every level. Read one level only, with `getattr`.",
+    "A dataclass inside a dataclass comes back as a dict. Do you use `dataclasses.asdict`? "
+    "It converts every level. Read one level only, with `getattr`.",
+    "slip",
 )
 def with_asdict(batch: list[Any]) -> Any:
-    return one_level(batch, as_dicts if is_record(batch[0]) else with_asdict)
+    return with_rule(batch, rebuilding(as_dicts))
 
 
 @exercise.mistake(
     "inner-dataclass-refused",
-    "A dataclass inside a dataclass is refused, so your rule is not reaching the fields. Collate "
-    "each field with the table that holds your rule.",
+    "A dataclass inside a dataclass raises `TypeError`. Is each field collated with the table that "
+    "holds your rule?",
+    "slip",
 )
 def table_not_passed_on(batch: list[Any]) -> Any:
-    return one_level(batch, default_collate if is_record(batch[0]) else table_not_passed_on)
+    return with_rule(batch, rebuilding(default_collate))
 
 
 @exercise.mistake(
     "fields-left-as-lists",
     "Each field is gathered from the samples, but is still a plain list. Collate that list too.",
+    "misses",
 )
 def only_gathers(batch: list[Any]) -> Any:
-    return one_level(batch, list if is_record(batch[0]) else only_gathers)
+    return with_rule(batch, rebuilding(list))
 
 
 @exercise.mistake(
     "batch-written-into-first-sample",
-    "The call changes a sample, as `setattr` on `batch[0]` does. The data set may hand that "
+    "The call changes a sample, as `setattr` on `batch[0]` does. The dataset may hand that "
     "sample out again. Make a new instance.",
+    "slip",
     manner="inputs",
 )
 def reuses_first(batch: list[Any]) -> Any:
@@ -255,3 +301,53 @@ def reuses_first(batch: list[Any]) -> Any:
     if isinstance(result, Point):
         batch[0].x, batch[0].y = result.x, result.y
     return result
+
+
+@exercise.mistake(
+    "outer-dataclass-only",
+    "A dataclass inside a tuple or a dict raises `TypeError`. Do you look only at the type of the "
+    "whole sample? With your rule in its table, `collate` finds a dataclass anywhere.",
+    "slip",
+)
+def top_level_only(batch: list[Any]) -> Any:
+    if dataclasses.is_dataclass(batch[0]):
+        return with_rule(batch, rebuilding(top_level_only))
+    return default_collate(batch)
+
+
+@exercise.mistake(
+    "fields-given-by-position",
+    "A `kw_only` dataclass raises `TypeError`. Do you give its constructor the fields by position? "
+    "By name, as in `kind(**fields)`, works for every dataclass.",
+    "slip",
+)
+def positional(batch: list[Any]) -> Any:
+    return with_rule(batch, lambda own: type(own[0])(*by_field(own, positional).values()))
+
+
+@exercise.mistake(
+    "fields-read-from-vars",
+    "A dataclass with `slots` raises `TypeError`. Do you read its fields with `vars`? Such a class "
+    "has no `__dict__`, but `dataclasses.fields` works for every dataclass.",
+    "slip",
+)
+def with_vars(batch: list[Any]) -> Any:
+    return with_rule(batch, lambda own: type(own[0])(**with_vars(list(map(vars, own)))))
+
+
+@exercise.mistake(
+    "collate-not-extended",
+    "`collate` is never given a table with a rule for dataclasses, as the contract asks. With that "
+    "one rule, it would do the walk through every other container for you.",
+    "misses",
+)
+def by_hand(batch: list[Any]) -> Any:
+    first = batch[0]
+    if dataclasses.is_dataclass(first):
+        return rebuilding(by_hand)(batch)
+    if isinstance(first, dict):
+        return {key: by_hand([sample[key] for sample in batch]) for key in first}
+    if isinstance(first, list | tuple):
+        fields = [by_hand(list(column)) for column in zip(*batch, strict=True)]
+        return type(first)(*fields) if hasattr(first, "_fields") else fields
+    return default_collate(batch)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from collatelab.core.result import Band
 from collatelab.exercise import Call, Exercise, call, source
 from collatelab_key.draw import LARGE_IDS, numbered
 
@@ -61,6 +62,22 @@ exercise = Exercise(
     "any depth works. `torch.stack`, `strict=True` and the comparison of keys each refuse one "
     "kind of mismatch.",
 )
+exercise.point(
+    "Tensors are stacked, numbers become a tensor, and strings stay strings.",
+    groups=["tensors", "numbers and strings"],
+)
+exercise.point(
+    "Each field of a dict, tuple or list is collated by itself, to any depth.",
+    groups=["dicts, tuples and lists", "any depth"],
+)
+exercise.clause("NumPy arrays become one tensor, with the dtype kept.", groups=["arrays"])
+exercise.clause("A named tuple keeps its type.", groups=["named tuples"])
+exercise.clause("Unequal shapes, numbers of fields or keys raise an error.", groups=["mismatches"])
+exercise.clause(
+    "Dicts match by key, in any order, and a container may have one field or none.",
+    groups=["dicts, tuples and lists"],
+)
+exercise.clause("Every value arrives exactly as it was, in the table's form, at any depth.")
 
 tensor = torch.tensor
 
@@ -76,12 +93,13 @@ def named(batch: list[Any]) -> Call:
 @exercise.cases("tensors", weight=2)
 def tensors(rng: random.Random) -> Iterator[Call]:
     yield call([tensor([1, 2, 3]), tensor([4, 5, 6])])
-    yield call([tensor([9, 8, 7]), tensor([0, 5, LARGE_IDS[2]])])
+    yield call([tensor([9, 8, 7]), tensor([0, 5, LARGE_IDS[2]])]).rare()
+    yield call([tensor([[0.5, 1.5]]), tensor([[2.5, 3.5]]), tensor([[4.5, 5.5]])])
     yield call([tensor(1.5), tensor(2.5)])
-    yield call([tensor([True])])
-    yield call([torch.zeros(0, 4), torch.zeros(0, 4)])
+    yield call([tensor([True])]).rare()
+    yield call([torch.zeros(0, 4), torch.zeros(0, 4)]).rare()
     for dtype in (torch.uint8, torch.float16, torch.float64):
-        yield call([numbered(rng, 4, 2, dtype=dtype).T for _ in range(3)])
+        yield call([numbered(rng, 4, 2, dtype=dtype).T for _ in range(3)]).rare()
 
 
 @exercise.cases("arrays", weight=1)
@@ -99,10 +117,10 @@ def scalars(rng: random.Random) -> Iterator[Call]:
     yield call([True, False])
     yield call([1, 0])
     yield call([0.1, 2.0])
-    yield call([3.0])
-    yield call([-4, *LARGE_IDS])
+    yield call([3.0]).rare()
+    yield call([-4, *LARGE_IDS]).rare()
     yield call(["cat", "oak"])
-    yield call(["a", "", "tree"])
+    yield call(["a", "", "tree"]).rare()
     yield call([rng.random() for _ in range(70)])
 
 
@@ -110,12 +128,12 @@ def scalars(rng: random.Random) -> Iterator[Call]:
 def containers(rng: random.Random) -> Iterator[Call]:
     yield call([[1, 2, 3], [4, 5, 6]])
     yield call([(1, "a"), (2, "b")])
-    yield call([(7,)])
+    yield call([(7,)]).rare()
     yield call([{"a": 1, "b": 2}, {"a": 3, "b": 4}])
-    yield call([{"b": 1, "a": 2}, {"a": 3, "b": 4}])
-    yield call([{1: 5, "a": 6}, {"a": 7, 1: 8}])
-    yield call([[], []])
-    yield call([{}, {}])
+    yield call([{"b": 1, "a": 2}, {"a": 3, "b": 4}]).rare()
+    yield call([{1: 5, "a": 6}, {"a": 7, 1: 8}]).rare()
+    yield call([[], []]).rare()
+    yield call([{}, {}]).rare()
     yield call([(numbered(rng, 2), label, "a") for label in rng.sample(range(9), 4)])
 
 
@@ -135,7 +153,7 @@ def nested(rng: random.Random) -> Iterator[Call]:
         inner = {"seen": rng.random() < 0.5, "at": (rng.random(), [numbered(rng, 2).numpy()])}
         return {"pair": Pair(numbered(rng, 1), [Only(inner)]), "id": rng.randrange(99)}
 
-    yield named([sample(), sample()])
+    yield named([sample(), sample()]).rare()
 
 
 @exercise.cases("mismatches", weight=3)
@@ -190,113 +208,165 @@ def numpy_for_the_leaves(batch: list[Any]) -> Any:
     return torch.from_numpy(np.stack([np.asarray(sample) for sample in batch]))
 
 
-def is_plain_sequence(value: Any) -> bool:
-    return type(value) in (list, tuple)
+def wrong_rule(
+    name: str, explanation: str, band: Band, *kinds: type, form: bool = False
+) -> Callable[[Callable[[list[Any], Rule], Any]], None]:
+    """Add a mistake as `rule(batch, inner)`, which stands for the rule of these exact types."""
+
+    def add(rule: Callable[[list[Any], Rule], Any]) -> None:
+        @exercise.mistake(name, explanation, band, form=form)
+        def answer(batch: list[Any]) -> Any:
+            return (rule if type(batch[0]) in kinds else by_the_rules)(batch, answer)
+
+    return add
 
 
-@exercise.mistake(
+@wrong_rule(
     "list-taken-for-a-row",
     "A list of numbers becomes one row of a `[B, L]` tensor. That is often what people want, but "
     "here a list is `L` fields, and each is collated by itself into a tensor `[B]`.",
+    "slip",
+    list,
 )
-def rows(batch: list[Any]) -> Any:
-    if all(type(own) is list and own and type(own[0]) is int for own in batch):
-        return torch.tensor(batch)
-    return by_the_rules(batch, rows)
+def rows(batch: list[Any], inner: Rule) -> Any:
+    is_numbers = all(own and type(own[0]) is int for own in batch)
+    return tensor(batch) if is_numbers else by_the_rules(batch, inner)
 
 
-@exercise.mistake(
+@wrong_rule(
     "zip-drops-fields",
-    "Lists or tuples of unequal length give a result, and the extra fields vanish: `zip` stops at "
-    "the shortest. This should raise an exception, so compare the lengths.",
+    "Lists or tuples of unequal length give a result, and the extra fields vanish, as they do in a "
+    "plain `zip`. This should raise an exception, so compare the lengths.",
+    "slip",
+    list,
+    tuple,
 )
-def shortest_wins(batch: list[Any]) -> Any:
-    if is_plain_sequence(batch[0]):
-        return [shortest_wins(list(column)) for column in zip(*batch)]
-    return by_the_rules(batch, shortest_wins)
+def shortest_wins(batch: list[Any], inner: Rule) -> Any:
+    return [inner(list(column)) for column in zip(*batch)]
 
 
-@exercise.mistake(
+@wrong_rule(
+    "length-from-first-sample",
+    "Fields that the first sample lacks vanish from a longer list or tuple. This should raise an "
+    "exception, so compare every sample's length with the first's.",
+    "slip",
+    list,
+    tuple,
+)
+def first_length(batch: list[Any], inner: Rule) -> Any:
+    return [inner([sample[i] for sample in batch]) for i in range(len(batch[0]))]
+
+
+@wrong_rule(
     "bool-becomes-int",
-    "Booleans come back as int64. In Python a `bool` is also an `int`, so the order of your tests "
-    "matters.",
+    "Booleans come back as int64. In Python a `bool` is also an `int`: which do you test first?",
+    "slip",
+    bool,
 )
-def int_first(batch: list[Any]) -> Any:
-    if isinstance(batch[0], int):
-        return torch.tensor(batch, dtype=torch.int64)
-    return by_the_rules(batch, int_first)
+def int_first(batch: list[Any], inner: Rule) -> Any:
+    return tensor(batch).long()
 
 
-@exercise.mistake(
+@wrong_rule(
     "keys-from-first-sample",
     "A key that the first sample lacks vanishes without a word, as it does in torch's own. Yours "
     "should raise an exception, so compare every sample's keys with the first's.",
+    "slip",
+    dict,
 )
-def first_keys(batch: list[Any]) -> Any:
-    if isinstance(batch[0], dict):
-        return {key: first_keys([sample[key] for sample in batch]) for key in batch[0]}
-    return by_the_rules(batch, first_keys)
+def first_keys(batch: list[Any], inner: Rule) -> Any:
+    return {key: inner([sample[key] for sample in batch]) for key in batch[0]}
 
 
-@exercise.mistake(
+@wrong_rule(
     "floats-become-float32",
     "Python floats come back as float32, which is `torch.tensor`'s own choice. They hold 64 bits, "
     "and the contract keeps them all. Say which dtype you want.",
+    "slip",
+    float,
 )
-def single_precision(batch: list[Any]) -> Any:
-    if type(batch[0]) is float:
-        return torch.tensor(batch)
-    return by_the_rules(batch, single_precision)
+def single_precision(batch: list[Any], inner: Rule) -> Any:
+    return tensor(batch)
 
 
-@exercise.mistake(
+@wrong_rule(
     "floats-through-float32",
     "The dtype is right, but the floats passed through float32 and lost digits. Give the dtype to "
     "`torch.tensor` itself, instead of converting afterwards.",
+    "slip",
+    float,
+    form=True,
 )
-def cast_back(batch: list[Any]) -> Any:
-    if type(batch[0]) is float:
-        return torch.tensor(batch).double()
-    return by_the_rules(batch, cast_back)
+def cast_back(batch: list[Any], inner: Rule) -> Any:
+    return tensor(batch).double()
 
 
-@exercise.mistake(
+@wrong_rule(
     "named-tuple-loses-its-names",
     "A named tuple comes back as a plain list or tuple, so `batch.x` would fail. It is a tuple "
     "too: tell it apart by its `_fields`, and build the result with its own type.",
+    "slip",
+    Pair,
+    Only,
 )
-def unnamed(batch: list[Any]) -> Any:
-    result = by_the_rules(batch, unnamed)
-    return list(result) if isinstance(result, tuple) else result
+def unnamed(batch: list[Any], inner: Rule) -> Any:
+    return list(by_the_rules(batch, inner))
 
 
-@exercise.mistake(
+@wrong_rule(
+    "named-tuple-given-one-list",
+    "A named tuple gets all its fields as one argument, which fails if it has more than one. It "
+    "takes them one by one, as in `kind(*fields)`.",
+    "slip",
+    Pair,
+    Only,
+)
+def unstarred(batch: list[Any], inner: Rule) -> Any:
+    return type(batch[0])(list(by_the_rules(batch, inner)))
+
+
+@wrong_rule(
     "dicts-matched-by-position",
     "Dicts are matched by the order of their entries, as they are by `values()`, so a value can "
     "land under another key. Look each one up by its key.",
+    "slip",
+    dict,
 )
-def by_position(batch: list[Any]) -> Any:
-    if isinstance(batch[0], dict) and all(own.keys() == batch[0].keys() for own in batch):
+def by_position(batch: list[Any], inner: Rule) -> Any:
+    if all(own.keys() == batch[0].keys() for own in batch):
         batch = [dict(zip(batch[0], sample.values())) for sample in batch]
-    return by_the_rules(batch, by_position)
+    return by_the_rules(batch, inner)
 
 
-@exercise.mistake(
+@wrong_rule(
     "key-order-must-agree",
-    "Dicts with the same keys in another order are refused. Compare the keys as sets: `keys()` "
-    "does that, and a list of them does not.",
+    "Dicts with the same keys in another order are refused. Do you compare lists of the keys? "
+    "`keys()` compares them as sets.",
+    "slip",
+    dict,
 )
-def ordered_keys(batch: list[Any]) -> Any:
-    if isinstance(batch[0], dict) and any(list(own) != list(batch[0]) for own in batch):
+def ordered_keys(batch: list[Any], inner: Rule) -> Any:
+    if any(list(own) != list(batch[0]) for own in batch):
         raise ValueError("the samples have different keys")
-    return by_the_rules(batch, ordered_keys)
+    return by_the_rules(batch, inner)
 
 
-@exercise.mistake(
+@wrong_rule(
     "arrays-stay-numpy",
     "NumPy arrays are stacked, but the result is still a NumPy array. Make it a tensor.",
+    "slip",
+    np.ndarray,
 )
-def stays_numpy(batch: list[Any]) -> Any:
-    if isinstance(batch[0], np.ndarray):
-        return np.stack(batch)
-    return by_the_rules(batch, stays_numpy)
+def stays_numpy(batch: list[Any], inner: Rule) -> Any:
+    return np.stack(batch)
+
+
+@wrong_rule(
+    "joined-end-to-end",
+    "Tensors are joined along a dimension that they already have, as by `torch.cat`, so nothing "
+    "shows where one sample ends. The batch needs a new dimension in front.",
+    "misses",
+    torch.Tensor,
+)
+def concatenated(batch: list[Any], inner: Rule) -> Any:
+    return torch.cat(batch)

@@ -1,3 +1,4 @@
+import itertools
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call
 from collatelab_key.draw import numbered
 
 
@@ -35,6 +36,12 @@ exercise = Exercise(
     why="`is not None` asks about the sample itself, never about its value. The one case that "
     "`default_collate` cannot take, a batch with nothing left, is dealt with first.",
 )
+exercise.point("The result is what `default_collate` gives for the real samples, in their order.")
+exercise.clause("Any number of samples may be `None`, anywhere.", groups=["many missing"])
+exercise.clause("If there are no real samples, the result is `None`.", groups=["nothing left"])
+exercise.clause(
+    "A real sample is anything that `default_collate` can join.", groups=["any kind of sample"]
+)
 
 
 def pair(x: float, y: int) -> tuple[torch.Tensor, int]:
@@ -47,6 +54,7 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call([None, pair(7.0, 3), pair(4.0, 2)])
     yield call([pair(5.0, 1), None])
     yield call([pair(5.0, 1), pair(6.0, 2)])
+    yield call([pair(3.0, 4), None, pair(8.0, 1), None, pair(1.0, 2)])
 
 
 @exercise.cases("many missing", weight=2)
@@ -94,10 +102,32 @@ def present(batch: list[Any]) -> list[Any]:
     return [sample for sample in batch if sample is not None]
 
 
+def has_nones_together(given: Named) -> bool:
+    return any(a is None and b is None for a, b in itertools.pairwise(given["batch"]))
+
+
+exercise.feature(
+    "every sample is `None`",
+    lambda given: not present(given["batch"]),
+    lambda given: [{"batch": [*given["batch"], pair(1.0, 2)]}],
+)
+exercise.feature(
+    "two samples in a row are `None`",
+    has_nones_together,
+    lambda given: [{"batch": [*present(given["batch"]), None]}],
+)
+exercise.feature(
+    "a real sample is not a pair",
+    lambda given: any(type(own) is not tuple or len(own) != 2 for own in present(given["batch"])),
+    lambda given: [{"batch": [own if own is None else pair(1.0, 2) for own in given["batch"]]}],
+)
+
+
 @exercise.mistake(
     "truth-taken-for-presence",
     'Samples such as 0 and `""` are dropped too, as they are by `if sample`. '
     "Those are real data. Ask only whether the sample is `None`.",
+    "slip",
 )
 def truthy(batch: list[Any]) -> Any:
     return reference([sample for sample in batch if sample])
@@ -105,8 +135,9 @@ def truthy(batch: list[Any]) -> Any:
 
 @exercise.mistake(
     "fails-when-nothing-is-left",
-    "A batch of nothing but `None` raises an error. `default_collate` needs at least one sample, "
-    "so look at what is left before you call it.",
+    "A batch of nothing but `None` raises `IndexError`. `default_collate` needs at least one "
+    "sample: do you look at what is left before you call it?",
+    "slip",
 )
 def unguarded(batch: list[Any]) -> Any:
     return default_collate(present(batch))
@@ -116,6 +147,7 @@ def unguarded(batch: list[Any]) -> Any:
     "empty-list-for-no-batch",
     "When nothing is left, the result is an empty list. Some code signals it that way, but the "
     "training loop here looks for `None`.",
+    "slip",
     convention=True,
 )
 def empty_list(batch: list[Any]) -> Any:
@@ -126,6 +158,7 @@ def empty_list(batch: list[Any]) -> Any:
     "whole-batch-dropped",
     "One `None` makes the whole result `None`, so the good samples beside it are lost. Give up "
     "only when no sample is left.",
+    "no-work",
 )
 def all_or_none(batch: list[Any]) -> Any:
     return reference(batch) if len(present(batch)) == len(batch) else None
@@ -135,6 +168,7 @@ def all_or_none(batch: list[Any]) -> Any:
     "left-uncollated",
     "The right samples are kept, but they are still a list of samples. Pass them on to "
     "`default_collate`.",
+    "misses",
 )
 def only_filters(batch: list[Any]) -> Any:
     return present(batch) or None
@@ -143,8 +177,40 @@ def only_filters(batch: list[Any]) -> Any:
 @exercise.mistake(
     "removed-from-the-callers-list",
     "The caller's list is changed, as it is by `remove`, `pop` and `del`. Build a new list.",
+    "slip",
     manner="inputs",
 )
 def in_place(batch: list[Any]) -> Any:
     batch[:] = present(batch)
     return reference(batch)
+
+
+@exercise.mistake(
+    "none-passed-on",
+    "A batch with a `None` in it raises `TypeError`, as it does in `default_collate` itself. Which "
+    "list do you pass on: the one that you made, or the one that you were given?",
+    "no-work",
+)
+def unfiltered(batch: list[Any]) -> Any:
+    return default_collate(batch) if present(batch) else None
+
+
+@exercise.mistake(
+    "first-sample-decides",
+    "If the first sample is `None`, so is the result, and the good samples after it are lost. Give "
+    "up only when no sample is left.",
+    "misses",
+)
+def asks_the_first(batch: list[Any]) -> Any:
+    return None if batch[0] is None else reference(batch)
+
+
+@exercise.mistake(
+    "none-replaced-by-a-copy",
+    "The first real sample takes the place of each `None`, so it is trained on more than once. "
+    "Leave the `None` out: the batch may be smaller.",
+    "misses",
+)
+def refills(batch: list[Any]) -> Any:
+    spare = next(iter(present(batch)), None)
+    return reference([spare if sample is None else sample for sample in batch])
