@@ -81,7 +81,7 @@ def add_transform_mistakes(exercise: Exercise) -> None:
     )
     class Cached(right):
         def __getitem__(self, index: int) -> Any:
-            known = vars(self).setdefault("known", {})
+            known = self.__dict__.setdefault("known", {})
             if index not in known:
                 known[index] = super().__getitem__(index)
             return known[index]

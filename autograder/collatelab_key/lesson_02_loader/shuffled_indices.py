@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -69,7 +69,7 @@ def is_shuffled(order: Any, n: int, seed: int) -> str | None:
 
 
 def has_each_once(order: Any, n: int, seed: int) -> str | None:
-    if not isinstance(order, Iterable):
+    if not isinstance(order, Collection):
         return None
     missing = set(range(n)) - {int(index) for index in order}
     if missing:
