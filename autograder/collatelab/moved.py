@@ -9,13 +9,18 @@ from types import ModuleType
 # The longest match wins, and what follows it is kept: `running.state` is `runtime.state`.
 HOMES = {
     "auditing": "learn.auditing",
+    "authoring.notebooks": "notebook.builder",
+    "catalog": "course.catalog",
     "data": "learn.data",
     "drawing": "learn.drawing",
     "errors": "core.errors",
     "exam": "course.exams",
+    "files": "core.files",
     "handout": "classroom.handout",
     "handout.precheck": "learn.precheck",
     "learner": "learn",
+    "lms": "classroom.lms",
+    "paths": "core.paths",
     "processes": "runtime.processes",
     "result": "core.result",
     "running": "runtime",

@@ -197,3 +197,12 @@ def test_one_students_zip_of_an_instructors_own_lessons_is_one_student(tmp_path,
     assert students() == ["Week1", "Week2 (1)"]
     monkeypatch.setenv("COLLATELAB_COURSES", str(tmp_path / "own"))
     assert students() == ["s01"]
+
+
+def test_two_handouts_in_one_zip_are_one_students_but_a_class_sorted_by_lesson_is_not(tmp_path):
+    lessons = ("04_padding", "07_graphs")
+    own = zip_bytes({f"{name}/{name}.ipynb": LAB for name in lessons})
+    sorted_class = zip_bytes({f"{name}/s0{n}.ipynb": LAB for name in lessons for n in (1, 2)})
+    write_files(tmp_path, {"s09.zip": own, "week.zip": sorted_class})
+    assert list(files_by_student(tmp_path / "s09.zip")) == ["s09"]
+    assert list(files_by_student(tmp_path / "week.zip")) != ["week"]

@@ -4,6 +4,10 @@ import subprocess
 import sys
 
 PATHS = """
+from collatelab import catalog, paths
+from collatelab.authoring.notebooks import notebook_text
+from collatelab.files import write_whole
+from collatelab.lesson import read_notebook, starter, without_markers
 from collatelab.classroom.nbgrader_hooks import configure
 from collatelab.data import glosses
 from collatelab.errors import UserError

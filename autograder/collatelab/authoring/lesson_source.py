@@ -9,7 +9,7 @@ import jupytext
 from collatelab.core.errors import UserError
 from collatelab.course.exercise import Exercise
 from collatelab.notebook.builder import Notebook, new_cell, notebook_of, solved_cell
-from collatelab.notebook.outline import LessonCell, Role
+from collatelab.notebook.outline import POINT, WEIGHTED_POINT, LessonCell, Role
 
 _HIDDEN_TEST = """\
 # The hidden tests for {name} run here when the notebook is graded.
@@ -55,5 +55,5 @@ def _state_the_point(cells: list[dict[str, Any]], exercise: Exercise) -> None:
     words = " ".join(clause.words for clause in exercise.clauses if clause.is_point)
     contract = next((cell for cell in reversed(cells) if cell["id"].startswith("text-")), None)
     if words and contract:
-        weight = "" if exercise.all_or_nothing else ", which counts most"
-        contract["source"] += f"\n\n**The point{weight}:** {words}"
+        opening = POINT if exercise.all_or_nothing else WEIGHTED_POINT
+        contract["source"] += f"\n\n{opening} {words}"

@@ -10,6 +10,7 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course.assignment import Assignment
 from collatelab.notebook.builder import Notebook, notebook_text, solved_notebook
+from collatelab.notebook.outline import POINT, WEIGHTED_POINT
 
 QUESTION = "question"
 
@@ -20,7 +21,10 @@ def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Noteb
         raise UserError(
             f"{lesson.name} has no written question. Set its question_points to 0 in {SETTINGS}."
         )
-    return solved_notebook(lesson, assignment.question_points)
+    notebook = solved_notebook(lesson, assignment.question_points)
+    for cell in notebook["cells"] if assignment.credit != "ideas" else ():
+        cell["source"] = cell["source"].replace(WEIGHTED_POINT, POINT)
+    return notebook
 
 
 def write_source(folder: ClassFolder, assignment: AssignmentSettings) -> Notebook:

@@ -153,6 +153,7 @@ def report(
     """Write one page: scores, the commonest mistakes, and who needs a person."""
     from collatelab.classroom.overview import report_page
     from collatelab.classroom.publish import current_sheet
+    from collatelab.classroom.summary import shortfalls
 
     folder = _open(root)
     out = _destination(folder, out or root / "report.html")
@@ -161,7 +162,7 @@ def report(
     if not sheets:
         raise UserError("There is nothing to report yet. Collect and grade an assignment first.")
     write_whole(out, report_page(folder, sheets))
-    _tell_all(f"{each.settings.name}: {each.release_note}" for each in sheets if each.release_note)
+    _tell_all(f"{each.settings.name}: {line}" for each in sheets for line in shortfalls(each))
     tell(f"Wrote {out}")
 
 

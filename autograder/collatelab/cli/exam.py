@@ -1,5 +1,6 @@
 """`collatelab class exam` and `collatelab drill`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,8 +36,7 @@ def hand_out(folder: "ClassFolder", assignment: "AssignmentSettings") -> None:
     from collatelab.classroom.exams.issue import issue_exam
 
     done = issue_exam(folder, assignment)
-    for path in done.helpers.moved:
-        tell(f"Moved a file that is not part of this handout to {path}")
+    tell_what_moved(done.helpers.moved)
     tell(f"{assignment.name} ({', '.join(assignment.families)}): post {done.helpers.zip} for all.")
     tell(
         f"Send each student their own notebook from {done.notebooks} ({len(folder.roster)} in all)."
@@ -44,6 +44,14 @@ def hand_out(folder: "ClassFolder", assignment: "AssignmentSettings") -> None:
     tell(f"For a mail merge, {done.mailing_list} lists them.")
     if done.redrawn:
         tell(f"New contracts, so send these again: {', '.join(done.redrawn)}.")
+
+
+def tell_what_moved(paths: Sequence[Path]) -> None:
+    if paths:
+        names = ", ".join(path.name for path in paths)
+        tell(
+            f"Kept what was in the handout's way, an earlier one too, in {paths[0].parent}: {names}"
+        )
 
 
 def drill(

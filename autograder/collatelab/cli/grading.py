@@ -70,9 +70,10 @@ def grade(
             graded = grade_all(items, options, ResultStore(out / ".journal"), advance)
         results = [entry.result.under(credit.value) for entry in graded]
         isolation = ", ".join(sorted({e.isolation for e in graded if e.isolation})) or None
-        regrades = write_reports(out, results, isolation)
+        regrades = write_reports(out, results, isolation, credit.value)
 
     summarise(results, isolation)
+    tell(f"Partial credit: {credit}. --credit chooses; release 0.1.0's rule is fields.")
     tell(f"Wrote grades.csv, results.json and feedback/ in {out}")
     for line in change_lines(regrades):
         tell(line)

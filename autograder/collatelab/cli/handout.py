@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from collatelab.cli.console import tell
-from collatelab.cli.exam import hand_out
+from collatelab.cli.exam import hand_out, tell_what_moved
 from collatelab.core.errors import UserError
 from collatelab.learn.cards.words import points
 
@@ -34,8 +34,7 @@ def release(folder: Folder, lesson: OneOrAll = None) -> None:
                 hand_out(classroom, assignment)
                 continue
             handout = release_one(classroom, assignment)
-            for path in handout.moved:
-                tell(f"Moved a file that is not part of this handout to {path}")
+            tell_what_moved(handout.moved)
             tell(f"{assignment.name}: post {handout.zip} ({_size(handout.zip)})")
 
 

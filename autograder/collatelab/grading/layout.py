@@ -74,7 +74,17 @@ def as_one_students(level: Level) -> Level | None:
     has_copies = len(originals) == 1 and originals <= set(mains)
     if not mains or (mains[1:] and not has_copies and not all(map(is_lesson, mains))):
         return None
-    if any(len(entry.parts) > 1 for name in mains for entry in level.works[name]):
+    inside = [entry for name in mains for entry in level.works[name] if len(entry.parts) > 1]
+    # Handouts unzip to a folder for each lesson, and each holds a notebook of its own name.
+    are_handouts = (
+        len(mains) > 1
+        and all(map(is_lesson, mains))
+        and all(
+            len(entry.parts) == 2 and is_lesson(stem(entry.parts[1]))
+            for entry in filter(_holds_notebook, inside)
+        )
+    )
+    if inside and not are_handouts:
         return None
     imported = {m for name in mains for entry in level.works[name] for m in _imports(entry)}
     helpers = {n for n in level.works if n not in mains and (n in imported or _COMPANION.match(n))}

@@ -8,6 +8,8 @@ from typing import Any, Literal
 # A cell's id is its role, a hyphen, and an exercise's id or a number.
 Role = Literal["text", "setup", "demo", "answer", "example", "check", "question"]
 
+# How a contract opens its last paragraph, where the point has more weight and where it has not.
+WEIGHTED_POINT, POINT = "**The point, which counts most:**", "**The point:**"
 EXAM_OPENING = "text-exam"  # the id of an exam's first cell
 
 

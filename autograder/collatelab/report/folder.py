@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from collatelab.core.files import write_whole
-from collatelab.core.result import ExerciseResult, SubmissionResult
+from collatelab.core.result import Credit, ExerciseResult, SubmissionResult
 from collatelab.report.changes import Regrade, scores_of
 from collatelab.report.html import feedback_page
 from collatelab.report.spreadsheet import csv_text
@@ -39,7 +39,7 @@ class _Listing(BaseModel):
 
 
 def write_reports(
-    folder: Path, results: Sequence[SubmissionResult], isolation: str | None
+    folder: Path, results: Sequence[SubmissionResult], isolation: str | None, credit: Credit
 ) -> dict[str, Regrade]:
     """Returns the scores of those whom the folder listed already, then and now."""
     pages, earlier = _page_names(results), _listed(folder)
@@ -56,7 +56,12 @@ def write_reports(
     # The byte-order mark is how Excel knows that names are in UTF-8.
     write_whole(folder / "grades.csv", "\ufeff" + grades_csv(results).removeprefix("\ufeff"))
     submissions = [_submission(result) | {"feedback": page} for result, page in zip(results, pages)]
-    stored = {"format": FORMAT, "isolation": isolation, "submissions": submissions}
+    stored = {
+        "format": FORMAT,
+        "isolation": isolation,
+        "credit": credit,
+        "submissions": submissions,
+    }
     write_whole(folder / "results.json", json.dumps(stored, indent=1) + "\n")
     # An old page must not pass for a current one. Files that we did not write are left alone.
     listed = {each.feedback.name for each in earlier.values()}
