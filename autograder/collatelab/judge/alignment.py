@@ -178,7 +178,12 @@ def _leaves(
     is_other_kind = _kind(want) != _kind(got) and not are_lists
     if is_other_kind:
         sentence = f"`{place}` is {_kind(got)}, and the contract asks for {_kind(want)}."
-        relations.append(Relation("other-type", sentence, is_form=True))
+        # Joining tensors is a collate function's work, and not a matter of form.
+        is_unstacked = isinstance(got, list | tuple) and any(
+            isinstance(item, Array) and item.values.ndim for item in got
+        )
+        name = "left-unstacked" if is_unstacked else "other-type"
+        relations.append(Relation(name, sentence, is_form=not is_unstacked))
         if wanted.size == found.size == 0:
             return
     elif isinstance(want, Array) and want.dtype != got.dtype:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from collatelab.core.values.compare import first_difference
-from collatelab.core.values.plain import Array, Plain, Raised, freeze, parts_of
+from collatelab.core.values.plain import Array, Plain, Raised, Record, freeze, parts_of
 from collatelab.course.exercise import Clause
 from collatelab.judge.alignment import as_array, read_fields
 from collatelab.judge.cases import Case
@@ -95,10 +95,10 @@ def _is_blank(value: Plain) -> bool:
     """Nothing, or one value throughout. A mask of ones is a wrong answer, and not a blank one."""
     if value is None or isinstance(value, Raised):
         return True
-    leaves = [
-        p for p in parts_of(value) if not isinstance(p, dict | list | tuple) and p is not None
-    ]
-    arrays = [as_array(leaf) for leaf in leaves if not isinstance(leaf, Raised)]
+    holders = dict | list | tuple | Record | Raised | None
+    parts = [part for part in parts_of(value) if not isinstance(part, holders)]
+    # An image's mode says nothing of its content.
+    arrays = [as_array(part) for part in parts if part not in ("", "RGB")]
     if any(array is None for array in arrays):
         return False
     numbers = np.concatenate([np.zeros(0), *(np.ravel(a).real for a in arrays if a is not None)])
