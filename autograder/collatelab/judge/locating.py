@@ -41,6 +41,8 @@ def made_at(trace: Trace, fault: Difference) -> CodeLine | None:
     statement = trace.statement_at(step.line)
     if statement is None:
         return None
+    if step.value is None and not isinstance(statement, ast.Return):
+        return trace.code_line(statement.lineno, "is the last to run, and no `return` follows")
     if isinstance(fault.want, Raised):
         return trace.code_line(statement.lineno, "returns, where an error should have been raised")
     node = _part_that_holds(statement, step.value, wrong)
