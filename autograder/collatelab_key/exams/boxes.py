@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.course.exams.family import Contract, Family, Fields, Parameter, Samples, Slip, Task
+from collatelab.course.exams.family import (
+    Contract,
+    Demand,
+    Family,
+    Fields,
+    Parameter,
+    Samples,
+    Slip,
+    Task,
+)
 from collatelab_key.exams import common
 from collatelab_key.exams.common import LARGE, MASK, SIDE, integers
 
+LIMIT = common.limit("boxes", 2, 3)
 ORDER = common.Order("boxes", "boxes")
 KEEP = Parameter(
     "keep",
@@ -152,6 +162,8 @@ def basics(rng: random.Random) -> Iterator[Samples]:
     yield [image([7, 1], 7, 4), image([5, 2, 9, 4], 2, 1), image([2], 6, 6)]
     for sizes in ([1, 2, 6], [1, 2, 3, 4, 9]):
         yield common.unsorted(rng, sizes, partial(any_sample, rng))
+    # The longer box is the smaller, whether by its width or by its perimeter.
+    yield [sample([(1, 2, 9, 1), (3, 1, 4, 3)], [2, 4], 1), image([5], 3, 2)]
 
 
 def ties(rng: random.Random) -> Iterator[Samples]:
@@ -174,6 +186,7 @@ def values(rng: random.Random) -> Iterator[Samples]:
 
 def edges(rng: random.Random) -> Iterator[Samples]:
     yield [image([2], 3, 1)]
+    yield [sample([(1, 2, 4, 4)], [3], 1)]
     yield [image([], 0, 1), image([4, 2], 5, 2)]
     yield [image([], 0, 1)]
     yield [image([], 0, 1), image([], 0, 2)]
@@ -207,7 +220,7 @@ family = Family(
     points=10,
     minutes=25,
     parameters=[
-        *(ORDER.parameter, common.limit("boxes", 2, 3), KEEP, FORM),
+        *(ORDER.parameter, LIMIT, KEEP, FORM),
         *(SIDE, MASK, common.ignore("the filler's label is")),
     ],
     key_names=[
@@ -228,18 +241,35 @@ family = Family(
         "awkward values": (2, values),
         "edges": (2, edges),
     },
+    demands=[
+        Demand("`{0}` holds the kept boxes, sorted, converted and padded.", (0,), is_point=True),
+        Demand("`{1}` follows the boxes, and `{2}` tells them from filler.", (1, 2), is_point=True),
+        Demand("`{3}` holds how many boxes each image keeps.", (3,), ("basics",)),
+        Demand(
+            "Samples that tie, and boxes of equal area, stay in their given order.",
+            groups=("ties",),
+        ),
+        Demand(
+            "A box of no area counts like any other, and labels arrive exactly as they were.",
+            groups=("awkward values",),
+        ),
+        Demand("An image may have no boxes, or very many.", groups=("edges",)),
+    ],
+    oddities=ORDER.oddities(),
     slips=[
-        *ORDER.slips(reference),
+        *ORDER.slips(reference, LIMIT),
         Slip(
             "boxes-not-converted",
             "The boxes are still `(x, y, w, h)`. The table gives the form that they should take.",
             lambda contract, batch: reference(contract | {"form": "xywh"}, batch),
+            "misses",
         ),
         Slip(
             "labels-left-behind",
             "The boxes are sorted but their labels are not, so boxes get each other's labels. "
             "Index both with the same order.",
             labels_left_behind,
+            "misses",
         ),
         Slip(
             "equal-areas-reversed",

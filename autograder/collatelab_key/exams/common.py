@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.course.exams.family import Contract, Parameter, Rule, Samples, Slip
+from collatelab.course.exams.family import Contract, Demand, Oddity, Parameter, Rule, Samples, Slip
 
 LARGE = 2**53 - 1
 
@@ -28,6 +28,7 @@ MANNERS = (
     "- Good manners: leave the inputs unchanged, the list included; keep nothing from one call\n"
     "  to the next; and never change a result that you have returned."
 )
+TIES = Demand("Samples that tie stay in their given order.", groups=("ties",))
 LAST_LINE = "The example below the answer's cell shows one batch in full."
 
 
@@ -88,8 +89,37 @@ class Order:
         distinct = sorted(set(values), reverse=falling)
         return [sample for value in distinct for sample, own in zip(batch, values) if own == value]
 
-    def slips(self, reference: Rule) -> list[Slip]:
+    def oddities(self) -> list[Oddity]:
+        def untied(contract: Contract, batch: Samples) -> Samples:
+            by_priority = _read(contract["order"])[0]
+            return [
+                *{s["priority"] if by_priority else len(s[self.field]): s for s in batch}.values()
+            ]
+
+        def short(contract: Contract, batch: Samples) -> Samples:
+            return [sample for sample in batch if len(sample[self.field]) <= contract["limit"]]
+
         return [
+            Oddity("two samples tie in the order", untied),
+            Oddity(f"a sample has more {self.noun} than the limit", short),
+        ]
+
+    def slips(self, reference: Rule, limits: Parameter) -> list[Slip]:
+        def off_by(step: int, name: str, word: str) -> Slip:
+            """Under most contracts this is another option, so under the rest it costs the same."""
+            return Slip(
+                name,
+                f"A long sample keeps one {word} than the limit. Where does your cut end?",
+                lambda contract, batch: reference(
+                    contract | {"limit": contract["limit"] + step}, batch
+                ),
+                is_form=True,
+                applies=lambda contract: contract["limit"] + step not in limits.options,
+            )
+
+        return [
+            off_by(1, "one-too-many-kept", "more"),
+            off_by(-1, "one-too-few-kept", "fewer"),
             Slip(
                 "not-sorted",
                 "The samples are in their given order, as in most lessons. Here they are sorted.",
@@ -109,12 +139,14 @@ class Order:
                 lambda contract, batch: reference(
                     contract | {"sizes_up_to": contract["limit"]}, batch
                 ),
+                is_form=True,
                 applies=lambda contract: not _read(contract["order"])[0],
             ),
             Slip(
                 "not-cut",
                 "Long samples come back whole. The contract sets a limit on each.",
                 lambda contract, batch: reference(contract | {"limit": LARGE}, batch),
+                "misses",
             ),
         ]
 

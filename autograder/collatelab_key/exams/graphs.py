@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.course.exams.family import Contract, Family, Fields, Parameter, Samples, Slip, Task
+from collatelab.course.exams.family import (
+    Contract,
+    Demand,
+    Family,
+    Fields,
+    Parameter,
+    Samples,
+    Slip,
+    Task,
+)
 from collatelab_key.exams import common
 from collatelab_key.exams.common import LARGE, integers
 
+LIMIT = common.limit("nodes", 3, 4, 5)
 ORDER = common.Order("x", "nodes")
 LAYOUT = Parameter(
     "layout", {"columns": "column", "rows": "row"}, "other-layout", "each edge is a {}"
@@ -147,6 +157,8 @@ def basics(rng: random.Random) -> Iterator[Samples]:
     yield [path(30, 3, 5, 4), path(40, 6, None, 1), path(50, 2, 3, 6)]
     for sizes in ([2, 3, 7], [2, 3, 4, 5, 8]):
         yield common.unsorted(rng, sizes, partial(any_sample, rng))
+    # Under every contract, a graph that is cut comes before another.
+    yield [path(0, 7, 1, 2), path(10, 6, 2, 1)]
 
 
 def ties(rng: random.Random) -> Iterator[Samples]:
@@ -190,7 +202,7 @@ family = Family(
     points=10,
     minutes=25,
     parameters=[
-        *(ORDER.parameter, common.limit("nodes", 3, 4, 5), common.keep("nodes")),
+        *(ORDER.parameter, LIMIT, common.keep("nodes")),
         *(LAYOUT, DIRECTION, BOUNDS, common.ignore("a missing label becomes")),
     ],
     key_names=[
@@ -211,14 +223,30 @@ family = Family(
         "awkward values": (2, values),
         "edge cases": (2, edge_cases),
     },
+    demands=[
+        Demand("`{1}` holds the kept edges, in the nodes' new numbers.", (1,), is_point=True),
+        Demand(
+            "`{0}`, `{2}`, `{3}` and `{4}` follow the sorted graphs, once they are cut.",
+            (0, 2, 3, 4),
+            is_point=True,
+        ),
+        common.TIES,
+        Demand(
+            "Duplicate edges and self-loops stay, and labels arrive exactly as they were.",
+            groups=("awkward values",),
+        ),
+        Demand("A node needs no edges to stay, and a graph may have none.", groups=("edge cases",)),
+    ],
+    oddities=ORDER.oddities(),
     slips=[
-        *ORDER.slips(reference),
+        *ORDER.slips(reference, LIMIT),
         common.label_zero_ignored(reference),
         Slip(
             "edges-not-shifted",
-            "Each graph's edges still count from 0, so they all point into the first graph. Add "
+            "Each graph's edges still count from 0, so they point at the batch's first nodes. Add "
             "the number of nodes that come before.",
             partial(reference, shifted=False),
+            "misses",
         ),
         Slip(
             "duplicate-edges-dropped",

@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.course.exams.family import Contract, Family, Fields, Parameter, Samples, Slip, Task
+from collatelab.course.exams.family import (
+    Contract,
+    Demand,
+    Family,
+    Fields,
+    Parameter,
+    Samples,
+    Slip,
+    Task,
+)
 from collatelab_key.exams import common
 from collatelab_key.exams.common import LARGE, MASK, SIDE, integers
 
+LIMIT = common.limit("tokens", 4, 5, 6)
 ORDER = common.Order("tokens", "tokens")
 LAYOUT = Parameter(
     "layout",
@@ -161,7 +171,7 @@ family = Family(
     points=10,
     minutes=20,
     parameters=[
-        *(ORDER.parameter, common.limit("tokens", 4, 5, 6), common.keep("tokens")),
+        *(ORDER.parameter, LIMIT, common.keep("tokens")),
         *(SIDE, LAYOUT, MASK, PAD, common.ignore("a missing label becomes")),
     ],
     key_names=[
@@ -182,8 +192,20 @@ family = Family(
         "awkward values": (2, values),
         "edges": (2, edges),
     },
+    demands=[
+        Demand("`{0}` holds the texts, sorted, cut and padded.", (0,), is_point=True),
+        Demand("`{1}` tells data from filler, and `{3}` follows the texts.", (1, 3), is_point=True),
+        Demand("`{2}` holds each text's length after cutting.", (2,), ("basics",)),
+        common.TIES,
+        Demand(
+            "Ids and labels arrive exactly as they were, be they 0, negative or large.",
+            groups=("awkward values",),
+        ),
+        Demand("A text may be empty, very long, or alone in its batch.", groups=("edges",)),
+    ],
+    oddities=ORDER.oddities(),
     slips=[
-        *ORDER.slips(reference),
+        *ORDER.slips(reference, LIMIT),
         common.label_zero_ignored(reference),
         Slip(
             "mask-from-pad-id",
@@ -203,8 +225,8 @@ family = Family(
         ),
         Slip(
             "empty-text-becomes-float",
-            "A batch of empty texts comes back as floats, because `torch.tensor([])` has no value "
-            "to take a dtype from. Say which dtype you want.",
+            "A batch of empty texts comes back as floats, as `torch.tensor([])` does, which has no "
+            "value to take a dtype from. Say which dtype you want.",
             float_when_empty,
         ),
     ],

@@ -13,6 +13,7 @@ import numpy as np
 
 from collatelab.core import paths
 from collatelab.core.errors import UserError
+from collatelab.core.result import Band
 
 Contract = dict[str, Any]  # an option for each parameter, and the result's keys under "keys"
 Samples = list[dict[str, Any]]
@@ -40,8 +41,28 @@ class Slip:
     name: str
     explanation: str
     rule: Rule
+    band: Band = "slip"
     is_convention: bool = False
+    is_form: bool = False  # it misreads one line, in a way that no contract asks for
     applies: Callable[[Contract], bool] = lambda _: True
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A clause of every contract. `fields` are positions among its keys, as is `{0}` in `words`."""
+
+    words: str
+    fields: tuple[int, ...] = ()
+    groups: tuple[str, ...] = ()
+    is_point: bool = False
+
+
+@dataclass(frozen=True)
+class Oddity:
+    """Something about a batch that may be why it fails."""
+
+    words: str  # completes "It fails only when ..."
+    others: Callable[[Contract, Samples], Samples]  # the batch without the samples that cause it
 
 
 @dataclass(frozen=True)
@@ -68,6 +89,9 @@ class Family:
     # By name, the basics first: each group's weight and batches. No contract changes them.
     groups: Mapping[str, tuple[float, Callable[[random.Random], Iterable[Samples]]]]
     slips: Sequence[Slip]
+    # The point covers a field that each parameter changes, or a copy could keep the point.
+    demands: Sequence[Demand] = ()
+    oddities: Sequence[Oddity] = ()
 
     def __len__(self) -> int:
         return len(self.key_names) * math.prod(len(each.options) for each in self.parameters)
