@@ -1,9 +1,10 @@
+import functools
 import gc
 import itertools
 import operator
 import sys
 import tracemalloc
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from collatelab_key.lesson_14_speed_and_memory import (
     packed_strings,
     preallocated_image_collate,
 )
+from support.wrong_answers import verdict
 
 SEQUENCES = [torch.arange(1 + i % 7) for i in range(100)]
 
@@ -95,19 +97,124 @@ def numpy_mapped(sequences, pad_value=0):
     return torch.from_numpy(padded), lengths_of(sequences)
 
 
+def token_by_token(sequences, pad_value=0):
+    padded = sequences[0].new_full((len(sequences), max(map(len, sequences))), pad_value)
+    for row, sequence in enumerate(sequences):
+        for column, token in enumerate(sequence):
+            padded[row, column] = token
+    return padded, lengths_of(sequences)
+
+
+def column_by_column(sequences, pad_value=0):
+    lengths = lengths_of(sequences)
+    values = torch.cat([*sequences, sequences[0].new_full((1,), pad_value)])
+    starts = lengths.cumsum(0) - lengths
+    padded = values.new_empty(len(sequences), int(lengths.max()))
+    for column in range(padded.shape[1]):
+        padded[:, column] = values[torch.where(column < lengths, starts + column, -1)]
+    return padded, lengths
+
+
+def plain_python(sequences, pad_value=0):
+    longest = max(map(len, sequences))
+    rows = [[pad_value] * longest for _ in sequences]
+    for row, sequence in zip(rows, sequences):
+        for column, token in enumerate(sequence.tolist()):
+            row[column] = token
+    return torch.tensor(rows, dtype=sequences[0].dtype), lengths_of(sequences)
+
+
+def reduced(sequences, pad_value=0):
+    reduce(np.maximum, map(len, sequences))
+    return fast_pad_batch.reference(sequences, pad_value)
+
+
+def graph_by_graph(batch):
+    result = fast_graph_collate.reference(batch)
+    edges = map(torch.add, [graph["edge_index"] for graph in batch], result["ptr"])
+    return result | {"edge_index": torch.cat(list(edges), dim=1)}
+
+
+def graphs_by_ufunc(batch):
+    result = fast_graph_collate.reference(batch)
+    edges = map(np.add, [graph["edge_index"].numpy() for graph in batch], result["ptr"].numpy())
+    return result | {"edge_index": torch.from_numpy(np.concatenate(list(edges), axis=1))}
+
+
+def owners_in_lists(batch):
+    owners = itertools.chain(*([i] * len(graph["x"]) for i, graph in enumerate(batch)))
+    return fast_graph_collate.reference(batch) | {"batch": torch.tensor(list(owners))}
+
+
+def node_by_node(batch):
+    owners = [i for i, graph in enumerate(batch) for _ in range(len(graph["x"]))]
+    return fast_graph_collate.reference(batch) | {"batch": torch.tensor(owners)}
+
+
+def padded_then_stacked(batch, pad_value=0):
+    result = preallocated_image_collate.blank(batch, pad_value)
+    height, width = result["images"].shape[2:]
+    images = [sample["image"] for sample in batch]
+    rows = [
+        F.pad(i, (0, width - i.shape[2], 0, height - i.shape[1]), value=pad_value) for i in images
+    ]
+    return result | {"images": torch.stack(rows)}
+
+
+def line_by_line(batch, pad_value=0):
+    result = preallocated_image_collate.blank(batch, pad_value)
+    for slot, image in zip(result["images"], (sample["image"] for sample in batch)):
+        list(map(torch.Tensor.copy_, slot[:, :, : image.shape[2]].unbind(1), image.unbind(1)))
+    return result
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
 @pytest.mark.parametrize(
-    "answer", [library, library_in_inference_mode, mapped, numpy_pad, numpy_lists, numpy_mapped]
+    ("module", "answer", "mistake", "share"),
+    [
+        (fast_pad_batch, library, "torch-loop-over-sequences", 0.15),
+        (fast_pad_batch, reduced, "numpy-loop-over-sequences", 0.15),
+        (fast_graph_collate, graph_by_graph, "torch-loop-over-graphs", 0.15),
+        (preallocated_image_collate, padded_then_stacked, "allocates-more-than-the-batch", 0.15),
+        full(fast_pad_batch, library_in_inference_mode, "torch-loop-over-sequences", 0.15),
+        full(fast_pad_batch, mapped, "torch-loop-over-sequences", 0.15),
+        full(fast_pad_batch, numpy_pad, "numpy-loop-on-any-batch", 0.15),
+        full(fast_pad_batch, numpy_lists, "through-python-lists", 0.15),
+        full(fast_pad_batch, numpy_mapped, "numpy-loop-over-sequences", 0.15),
+        full(fast_pad_batch, token_by_token, "torch-loop-over-tokens", 0.15),
+        full(fast_pad_batch, column_by_column, "torch-loop-over-positions", 0.4),
+        full(fast_pad_batch, plain_python, "python-loop-over-tokens", 0.15),
+        full(fast_graph_collate, graphs_by_ufunc, "numpy-loop-over-graphs", 0.15),
+        full(fast_graph_collate, owners_in_lists, "through-python-lists", 0.4),
+        full(fast_graph_collate, node_by_node, "python-loop-over-nodes-or-edges", 0.15),
+        full(preallocated_image_collate, line_by_line, "copied-in-small-pieces", 0.4),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)).rpartition("memory.")[2],
 )
-def test_other_loops_get_the_points_for_correctness_only(answer):
-    assert verdict_on(fast_pad_batch.exercise, answer, seed=0).score == 1.5
+def test_a_right_but_slow_answer_is_named_and_misses_the_point(module, answer, mistake, share):
+    result = verdict_on(module.exercise, answer, seed=0)
+    assert mistake in result.mistakes
+    assert result.score == pytest.approx(share * result.max_score)
+    assert result.under("fields").score == result.max_score / 2
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("module", [fast_pad_batch, fast_graph_collate])
-def test_the_named_loops_get_the_points_for_correctness_only(module):
-    loops = [m for m in module.exercise.mistakes if "loop" in m.name or "lists" in m.name]
-    assert len(loops) >= 4
-    assert {verdict_on(module.exercise, m.answer, seed=0).score for m in loops} == {1.5}
+def test_a_list_of_strings_does_no_work():
+    code = """
+class PackedStrings(Dataset):
+    def __init__(self, strings):
+        self.items = [string.encode() for string in strings]
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.items[index].decode()
+"""
+    result = verdict("PackedStrings", code)
+    assert (result.mistakes, result.band) == (["an-object-for-each-string"], "no-work")
 
 
 def test_operations_inside_a_composite_are_counted_and_views_are_not():
@@ -123,15 +230,6 @@ def test_numpy_is_counted_where_it_is_used_and_not_where_a_size_is_read():
     assert count(lambda: np.array([len(a) + a.shape[0] for a in arrays])).numpy_operations <= 3
 
 
-def test_a_mapped_ufunc_gets_the_points_for_correctness_only():
-    def answer(batch):
-        result = fast_graph_collate.joined(batch)
-        edges = map(np.add, [graph["edge_index"].numpy() for graph in batch], result["ptr"].numpy())
-        return result | {"edge_index": torch.from_numpy(np.concatenate(list(edges), axis=1))}
-
-    assert verdict_on(fast_graph_collate.exercise, answer, seed=0).score == 1.5
-
-
 ARRAYS = [sequence.numpy() for sequence in SEQUENCES]
 
 
@@ -145,6 +243,14 @@ ARRAYS = [sequence.numpy() for sequence in SEQUENCES]
         (lambda: map(np.ndarray.copy, ARRAYS), 100),
         (lambda: map(ARRAYS[0].__add__, range(100)), 100),
         (lambda: itertools.starmap(operator.add, enumerate(ARRAYS)), 100),
+        (lambda: [functools.reduce(np.add, range(101))], 100),
+        (lambda: [reduce(np.add, range(101))], 100),
+        (lambda: itertools.accumulate(range(101), func=np.add), 100),
+        (lambda: itertools.accumulate([ARRAYS[0]] * 101), 100),
+        (lambda: filter(np.ndarray.argmax, ARRAYS), 100),
+        (lambda: itertools.accumulate(map(len, ARRAYS), initial=0), 0),
+        (lambda: [reduce(max, map(len, ARRAYS))], 0),
+        (lambda: filter(None, range(100)), 0),
         (lambda: map(len, ARRAYS), 0),
         (lambda: map(operator.attrgetter("size"), ARRAYS), 0),
         (lambda: map(operator.add, range(100), range(100)), 0),
@@ -158,6 +264,19 @@ def test_each_turn_of_a_map_counts_unless_it_reads_a_size_or_takes_a_view(turns,
 
 def test_watching_a_map_adds_no_lines():
     assert python_work(lambda: list(map(np.negative, ARRAYS))).lines == 1
+
+
+def test_a_running_tracer_does_not_see_the_counted_calls():
+    def action():
+        return torch.zeros(1)
+
+    seen, before = [], sys.gettrace()
+    sys.settrace(lambda frame, *_: seen.append(frame.f_code))
+    try:
+        count(action)
+    finally:
+        sys.settrace(before)
+    assert seen.count(action.__code__) == 1  # the call that warms up
 
 
 def test_lines_are_counted_in_whatever_is_called():
@@ -209,7 +328,7 @@ def test_a_limit_ends_an_endless_loop():
 def test_an_error_passes_through_and_leaves_no_hook_behind():
     def hooks():
         traced = sys.gettrace(), sys.getprofile(), tracemalloc.is_tracing()
-        return *traced, gc.isenabled(), map, itertools.starmap
+        return *traced, gc.isenabled(), map, itertools.starmap, functools.reduce, reduce
 
     before = hooks()
     for counter in (python_work, torch_work, bytes_held):

@@ -51,7 +51,8 @@ def count(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Counts:
     torch_operations  calls that make, read or write a tensor's values, those inside composite
                       functions such as `pad_sequence` included. Shapes and views are free.
     numpy_operations  lines run that use a NumPy array or function, other than to read a size.
-                      Each turn of `map(np.add, a, b)` counts too. Other C code's calls do not.
+                      So does each turn of `map(np.add, a, b)`, or of `starmap`, `filter`, `reduce`
+                      or `accumulate`. Other C code's calls do not.
     lines             lines of Python run, in any library. A comprehension runs one for each item.
     numbers           values converted one by one: by `tolist`, or from a list to a tensor.
     bytes             all new tensors, plus the most that Python and NumPy held at once.
@@ -118,7 +119,7 @@ class TorchWork:
 def torch_work(action: Action, limit: float = math.inf) -> TorchWork:
     """Run `action`, or only its first `limit` operations."""
     work = TorchWork(limit)
-    with contextlib.suppress(_Enough), _Conversions(work), _Operations(work):
+    with _untraced(), contextlib.suppress(_Enough), _Conversions(work), _Operations(work):
         action()
     return work
 
@@ -186,7 +187,9 @@ def python_work(action: Action, limit: float = math.inf) -> PythonWork:
     def trace(frame: FrameType, event: str, _: Any) -> Any:
         if frame.f_code is mapped.__code__ or frame.f_globals is vars(mapping):
             return None
-        if event == "line":
+        if event == "call":
+            watch(frame.f_globals)
+        elif event == "line":
             work.lines += 1
             if names := _names_used(frame.f_code, frame.f_lasti):
                 local, outer = frame.f_locals, frame.f_globals
@@ -200,8 +203,7 @@ def python_work(action: Action, limit: float = math.inf) -> PythonWork:
         if isinstance(owner, np.ndarray) and called.__name__ == "tolist":
             work.numbers += owner.size
 
-    tracer, profiler = sys.gettrace(), sys.getprofile()
-    with _no_collection(), mapping.numpy_calls_reported(mapped):
+    with _untraced(), _no_collection(), mapping.numpy_calls_reported(mapped) as watch:
         sys.setprofile(profile)
         sys.settrace(trace)
         try:
@@ -209,8 +211,8 @@ def python_work(action: Action, limit: float = math.inf) -> PythonWork:
         except _Enough:
             pass
         finally:
-            sys.settrace(tracer)
-            sys.setprofile(profiler)
+            sys.settrace(None)
+            sys.setprofile(None)
     return work
 
 
@@ -271,11 +273,24 @@ def heap_peak(action: Action) -> int:
 
 @contextlib.contextmanager
 def _heap_traced() -> Iterator[None]:
-    with _no_collection(), contextlib.ExitStack() as stack:
+    with _untraced(), _no_collection(), contextlib.ExitStack() as stack:
         if not tracemalloc.is_tracing():
             tracemalloc.start()
             stack.callback(tracemalloc.stop)
         yield
+
+
+@contextlib.contextmanager
+def _untraced() -> Iterator[None]:
+    """The work of a tracer that is already running, such as the judge's, would be counted too."""
+    tracer, profiler = sys.gettrace(), sys.getprofile()
+    sys.settrace(None)
+    sys.setprofile(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
+        sys.setprofile(profiler)
 
 
 @contextlib.contextmanager

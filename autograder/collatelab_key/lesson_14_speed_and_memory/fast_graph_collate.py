@@ -1,7 +1,6 @@
-import itertools
 import random
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,34 +8,42 @@ import torch
 from torch import Tensor
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.draw import numbered, uneven_lengths
-from collatelab_key.lesson_14_speed_and_memory.budget import Workload, add_budget
+from collatelab_key.lesson_14_speed_and_memory.budget import (
+    Workload,
+    add_budget,
+    add_costs_of_many,
+    over_budget,
+)
 
 Graph = dict[str, Any]
 Batch = dict[str, Tensor]
 
 
-def joined(batch: list[Graph]) -> Batch:
-    """Every field, with the edges not yet shifted."""
-    nodes = torch.tensor([len(graph["x"]) for graph in batch])
-    return {
-        "x": torch.cat([graph["x"] for graph in batch]),
-        "edge_index": torch.cat([graph["edge_index"] for graph in batch], dim=1),
-        "batch": torch.arange(len(batch)).repeat_interleave(nodes),
-        "ptr": torch.cat([torch.tensor([0]), nodes.cumsum(0)]),
-        "y": torch.tensor([graph["y"] for graph in batch], dtype=torch.float32),
-    }
+def node_counts(batch: list[Graph]) -> Tensor:
+    return torch.tensor([len(graph["x"]) for graph in batch])
 
 
-def shifted(batch: list[Graph], result: Batch, offsets: Tensor) -> Batch:
-    edges = torch.tensor([graph["edge_index"].shape[1] for graph in batch])
-    return result | {"edge_index": result["edge_index"] + offsets.repeat_interleave(edges)}
+def edge_counts(batch: list[Graph]) -> Tensor:
+    return torch.tensor([graph["edge_index"].shape[1] for graph in batch])
+
+
+def shifted(batch: list[Graph], offsets: Tensor) -> Tensor:
+    edges = torch.cat([graph["edge_index"] for graph in batch], dim=1)
+    return edges + offsets.repeat_interleave(edge_counts(batch))
 
 
 def reference(batch: list[Graph]) -> Batch:
-    result = joined(batch)
-    return shifted(batch, result, result["ptr"][:-1])
+    nodes = node_counts(batch)
+    ptr = torch.cat([torch.tensor([0]), nodes.cumsum(0)])
+    return {
+        "x": torch.cat([graph["x"] for graph in batch]),
+        "edge_index": shifted(batch, ptr[:-1]),
+        "batch": torch.arange(len(batch)).repeat_interleave(nodes),
+        "ptr": ptr,
+        "y": torch.tensor([graph["y"] for graph in batch], dtype=torch.float32),
+    }
 
 
 exercise = Exercise(
@@ -56,6 +63,32 @@ exercise = Exercise(
     "whose calls cost less than torch's on arrays this small, and `from_numpy` copies nothing. "
     "`cumsum` and `repeat_interleave` in torch meet the budget just as well.",
 )
+exercise.point(
+    "`x` and `batch` hold all the nodes, and the edges of graph `i` have `ptr[i]` added.",
+    "x",
+    "edge_index",
+    "batch",
+)
+exercise.clause("`ptr[i]` counts the nodes before graph `i`, and `ptr[B]` counts all.", "ptr")
+exercise.clause("`y` holds the targets.", "y")
+exercise.clause(
+    "A graph or a node may have no edges, and repeated edges and self-loops stay.",
+    groups=["edges", "real molecules"],
+)
+exercise.feature(
+    "a node has no edges",
+    lambda given: not all(map(_is_all_joined, given["batch"])),
+    lambda given: [{"batch": [*map(_with_self_loops, given["batch"])]}],
+)
+
+
+def _is_all_joined(graph: Graph) -> bool:
+    return len(graph["edge_index"].unique()) == len(graph["x"])
+
+
+def _with_self_loops(graph: Graph) -> Graph:
+    loops = torch.arange(len(graph["x"])).repeat(2, 1)
+    return graph | {"edge_index": torch.cat([graph["edge_index"], loops], dim=1)}
 
 
 def graph(x: list[float], edges: list[tuple[int, int]], y: float) -> Graph:
@@ -112,24 +145,26 @@ def _graphs(sizes: str) -> str:
 
 _BYTES_A_NODE = 4 * 4 + 2 * 8 + 8
 
+MANY = Workload(
+    "256 graphs of 1 to 4 nodes",
+    _graphs("[1, 2, 3, 4] * 64"),
+    size=256,
+    result_bytes=_BYTES_A_NODE * 640 + 12 * 256 + 8,
+    condition="there are many graphs",
+    counts_numbers=False,
+)
+LARGE = Workload(
+    "8 graphs of 500 to 850 nodes",
+    _graphs("range(500, 900, 50)"),
+    size=8,
+    result_bytes=_BYTES_A_NODE * 5400 + 12 * 8 + 8,
+    condition="the graphs are large",
+)
 add_budget(
     exercise,
     5,
-    [
-        Workload(
-            "256 graphs of 1 to 4 nodes",
-            _graphs("[1, 2, 3, 4] * 64"),
-            size=256,
-            result_bytes=_BYTES_A_NODE * 640 + 12 * 256 + 8,
-            counts_numbers=False,
-        ),
-        Workload(
-            "8 graphs of 500 to 850 nodes",
-            _graphs("range(500, 900, 50)"),
-            size=8,
-            result_bytes=_BYTES_A_NODE * 5400 + 12 * 8 + 8,
-        ),
-    ],
+    "It keeps to the budget, with a fixed number of operations however large the batch is.",
+    (MANY, LARGE),
     operations_a_sample=0,
     times_the_result=20,
 )
@@ -172,97 +207,96 @@ def in_numpy(batch: list[Graph]) -> Batch:
     return {key: torch.from_numpy(array) for key, array in arrays.items()}
 
 
-@exercise.mistake(
+add_costs_of_many(exercise, MANY)
+slow = partial(over_budget, exercise)
+slow(
     "torch-loop-over-graphs",
-    "The values are right, but the number of torch operations grows with the batch: something is "
-    "added, made or read once for each graph, in a loop or through `map`. Could you join first, "
-    "and let `repeat_interleave` spread one value a graph over its nodes or edges?",
+    "The number of torch operations grows with the batch, as when something is added, made or read "
+    "once for each graph. Could you join first, and let `repeat_interleave` spread one value a "
+    "graph over its nodes or edges?",
+    "no-work",
+    "torch_operations",
+    MANY,
 )
-def mapped(batch: list[Graph]) -> Batch:
-    result = joined(batch)
-    edges = map(torch.add, [graph["edge_index"] for graph in batch], result["ptr"])
-    return result | {"edge_index": torch.cat(list(edges), dim=1)}
-
-
-@exercise.mistake(
+slow(
     "numpy-loop-over-graphs",
-    "The values are right, but NumPy is used once or more for each graph. That is the same loop "
-    "in another library. Could you join first, and then work on the whole batch at once?",
+    "The number of NumPy operations grows with the batch, so the loop has only moved to another "
+    "library. Could you join first, and then work on the whole batch at once?",
+    "no-work",
+    "numpy_operations",
+    MANY,
 )
-def numpy_loop(batch: list[Graph]) -> Batch:
-    result = joined(batch)
-    edges = [graph["edge_index"].numpy() for graph in batch]
-    moved = [edges[i] + start for i, start in enumerate(result["ptr"].tolist()[:-1])]
-    return result | {"edge_index": torch.from_numpy(np.concatenate(moved, axis=1))}
-
-
-@exercise.mistake(
+slow(
     "through-python-lists",
-    "The values are right, but something as long as the nodes or edges passes through a Python "
-    "list, so each of its numbers is converted by itself. Which operation repeats a value?",
+    "Something as long as the nodes or edges passes through a Python list, so each of its numbers "
+    "is converted by itself. Which operation repeats a value?",
+    "misses",
+    "numbers",
+    LARGE,
 )
-def listed(batch: list[Graph]) -> Batch:
-    owners = [[i] * len(graph["x"]) for i, graph in enumerate(batch)]
-    return reference(batch) | {"batch": torch.tensor(list(itertools.chain(*owners)))}
-
-
-@exercise.mistake(
+slow(
     "python-loop-over-nodes-or-edges",
-    "The values are right, but the lines of Python that run grow with the size of the graphs. "
-    "Read only the sizes in Python. Can the nodes and edges stay in tensors?",
+    "With large graphs, too many lines of Python run, as when a loop visits each node or edge. Can "
+    "you read only the sizes in Python?",
+    "no-work",
+    "lines",
+    LARGE,
 )
-def plain_python(batch: list[Graph]) -> Batch:
-    result = joined(batch)
-    rows: list[list[int]] = [[], []]
-    for graph, start in zip(batch, result["ptr"].tolist()):
-        for row, ends in zip(rows, graph["edge_index"].tolist()):
-            row += [end + start for end in ends]
-    return result | {"edge_index": torch.tensor(rows, dtype=torch.int64)}
+exercise.shares(
+    "slip",
+    common.as_float64("y", name="targets-in-float64"),
+    common.left_as_list("ptr"),
+    common.left_as_list("y"),
+)
 
 
-@exercise.mistake(
+def shifted_by(name: str, explanation: str, offsets: Callable[[list[Graph]], Tensor]) -> None:
+    @exercise.edit(name, explanation, "misses")
+    def change(_: Named, given: Named) -> Named:
+        return {"edge_index": shifted(given["batch"], offsets(given["batch"]))}
+
+
+shifted_by(
     "edges-not-shifted",
     "The edges keep their own graph's numbers, so they all point at the first nodes of the batch. "
     "How many nodes come before each graph?",
+    lambda batch: 0 * node_counts(batch),
 )
-def unshifted(batch: list[Graph]) -> Batch:
-    return joined(batch)
-
-
-@exercise.mistake(
+shifted_by(
     "offset-includes-own-nodes",
     "Each graph's edges are shifted past its own nodes too. A `cumsum` counts up to and including "
     "each graph. What should the first graph's offset be?",
+    lambda batch: node_counts(batch).cumsum(0),
 )
-def inclusive(batch: list[Graph]) -> Batch:
-    result = joined(batch)
-    return shifted(batch, result, result["ptr"][1:])
-
-
-@exercise.mistake(
+shifted_by(
     "offset-counts-edges",
     "The edges are shifted by the number of edges before them. What do the numbers in "
     "`edge_index` stand for?",
+    lambda batch: edge_counts(batch).cumsum(0) - edge_counts(batch),
 )
-def by_edges(batch: list[Graph]) -> Batch:
-    edges = torch.tensor([graph["edge_index"].shape[1] for graph in batch])
-    return shifted(batch, joined(batch), edges.cumsum(0) - edges)
+shifted_by(
+    "offset-not-cumulative",
+    "Each graph's edges are shifted by the size of the one graph before it. How many nodes come "
+    "before the third graph?",
+    lambda batch: torch.cat([torch.tensor([0]), node_counts(batch)[:-1]]),
+)
 
 
-@exercise.mistake(
+@exercise.edit(
     "ptr-lacks-its-end",
     "`ptr` has one entry for each graph, and the contract asks for one more. Where does the last "
     "graph end?",
+    "slip",
 )
-def short_ptr(batch: list[Graph]) -> Batch:
-    result = reference(batch)
-    return result | {"ptr": result["ptr"][:-1]}
+def short_ptr(fields: Named, _: Named) -> Named:
+    return {"ptr": fields["ptr"][:-1]}
 
 
-@exercise.mistake(
-    "targets-in-float64",
-    "`y` is float64, which is what NumPy makes of Python floats. The model computes in float32. "
-    "Where can you name the dtype?",
+@exercise.edit(
+    "ptr-lacks-its-start",
+    "`ptr` says where each graph ends, and lacks its first entry. How many nodes come before "
+    "graph 0?",
+    "slip",
 )
-def doubles(batch: list[Graph]) -> Batch:
-    return reference(batch) | {"y": torch.from_numpy(np.array([graph["y"] for graph in batch]))}
+def late_ptr(fields: Named, _: Named) -> Named:
+    return {"ptr": fields["ptr"][1:]}

@@ -1,4 +1,3 @@
-import itertools
 import random
 from collections.abc import Iterator
 from functools import partial
@@ -7,23 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, numbered, uneven_lengths
-from collatelab_key.lesson_14_speed_and_memory.budget import Workload, add_budget
+from collatelab_key.lesson_14_speed_and_memory.budget import (
+    Workload,
+    add_budget,
+    add_costs_of_many,
+    over_budget,
+)
 
 Padded = tuple[Tensor, Tensor]
 
 
-def lengths_of(sequences: list[Tensor]) -> Tensor:
-    return torch.tensor([len(sequence) for sequence in sequences])
-
-
-def real_positions(lengths: Tensor) -> Tensor:
-    return torch.arange(int(lengths.max())) < lengths[:, None]
-
-
 def reference(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    lengths = lengths_of(sequences)
+    lengths = torch.tensor([len(sequence) for sequence in sequences])
     rows = torch.arange(len(sequences)).repeat_interleave(lengths)
     columns = torch.arange(len(rows)) - (lengths.cumsum(0) - lengths)[rows]
     padded = torch.full((len(sequences), int(lengths.max())), pad_value, dtype=sequences[0].dtype)
@@ -49,6 +45,15 @@ exercise = Exercise(
     "is. The same steps in torch meet the budget. Two details buy more speed: `numel` goes "
     "straight to C++, where `len` runs several lines of Python, and NumPy assigns through a mask "
     "without first turning it into indices. `numpy()` and `from_numpy` copy nothing.",
+)
+exercise.point("Row `i` of `padded` is sequence `i`, then padding to the longest length.", "padded")
+exercise.clause("`lengths` holds each sequence's own length.", "lengths")
+exercise.clause(
+    "The padding is `pad_value`, and values keep their dtype and arrive exactly as they were.",
+    groups=["pad values and dtypes"],
+)
+exercise.clause(
+    "A sequence may be empty, long, or alone in its batch.", groups=["edges and real glosses"]
 )
 
 
@@ -90,24 +95,26 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call([torch.tensor(tokens) for tokens, _ in gloss_samples(rng, 260)])
 
 
+MANY = Workload(
+    "256 sequences of 1 to 5 tokens",
+    "batch = [torch.arange(1 + i % 5) for i in range(256)]",
+    size=256,
+    result_bytes=8 * 256 * 5,
+    condition="there are many sequences",
+    counts_numbers=False,
+)
+LONG = Workload(
+    "16 sequences of 300 to 600 tokens",
+    "batch = [torch.arange(300 + 20 * i) for i in range(16)]",
+    size=16,
+    result_bytes=8 * 16 * 600,
+    condition="the sequences are long",
+)
 add_budget(
     exercise,
     5,
-    [
-        Workload(
-            "256 sequences of 1 to 5 tokens",
-            "batch = [torch.arange(1 + i % 5) for i in range(256)]",
-            size=256,
-            result_bytes=8 * 256 * 5,
-            counts_numbers=False,
-        ),
-        Workload(
-            "16 sequences of 300 to 600 tokens",
-            "batch = [torch.arange(300 + 20 * i) for i in range(16)]",
-            size=16,
-            result_bytes=8 * 16 * 600,
-        ),
-    ],
+    "It keeps to the budget, with a fixed number of operations however large `B` and `L` are.",
+    (MANY, LONG),
     operations_a_sample=0,
     times_the_result=20,
 )
@@ -148,136 +155,105 @@ def in_numpy(sequences: list[Tensor], pad_value: float = 0) -> Padded:
     return torch.from_numpy(padded), torch.from_numpy(lengths)
 
 
-@exercise.mistake(
+add_costs_of_many(exercise, MANY)
+slow = partial(over_budget, exercise)
+slow(
     "torch-loop-over-sequences",
-    "The values are right, but the number of torch operations grows with the batch. The loop may "
-    "be yours, or inside `map` or `pad_sequence`, or Python's `max` on a tensor. Could one "
-    "operation move all the values?",
+    "The number of torch operations grows with the batch. The loop may be yours, or inside `map` "
+    "or `pad_sequence`, or Python's `max` on a tensor. Could one operation move all the values?",
+    "no-work",
+    "torch_operations",
+    MANY,
 )
-def row_by_row(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    lengths = lengths_of(sequences)
-    padded = sequences[0].new_full((len(sequences), int(lengths.max())), pad_value)
-    for row, sequence in enumerate(sequences):
-        padded[row, : len(sequence)] = sequence
-    return padded, lengths
-
-
-@exercise.mistake(
+slow(
     "torch-loop-over-positions",
-    "The values are right, but the number of torch operations grows with the sequences' length. "
-    "Could one mask `[B, L]` deal with every position at once?",
+    "The number of torch operations grows with the sequences' length. Could one mask `[B, L]` "
+    "deal with every position at once?",
+    "misses",
+    "torch_operations",
+    LONG,
 )
-def column_by_column(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    lengths = lengths_of(sequences)
-    values = torch.cat([*sequences, sequences[0].new_full((1,), pad_value)])
-    starts = lengths.cumsum(0) - lengths
-    padded = values.new_empty(len(sequences), int(lengths.max()))
-    for column in range(padded.shape[1]):
-        padded[:, column] = values[torch.where(column < lengths, starts + column, -1)]
-    return padded, lengths
-
-
-@exercise.mistake(
+slow(
     "torch-loop-over-tokens",
-    "The values are right, but torch operations pile up both with more sequences and with longer "
-    "ones, as when tokens are moved one at a time. `map` hides such a loop and does not remove "
-    "it. Could one operation move them all?",
+    "Torch operations pass the budget both with many sequences and with long ones, as when tokens "
+    "are moved one at a time. Could one operation move them all?",
+    "no-work",
+    "torch_operations",
+    MANY,
+    LONG,
 )
-def mapped(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    lengths = lengths_of(sequences)
-    mask = real_positions(lengths)
-    padded = sequences[0].new_full(mask.shape, pad_value)
-    places = padded.view(-1).unbind()
-    real = itertools.compress(places, mask.view(-1).numpy())
-    list(map(Tensor.copy_, real, torch.cat(sequences)))
-    return padded, lengths
-
-
-@exercise.mistake(
+slow(
     "numpy-loop-over-sequences",
-    "The values are right, but NumPy is used once or more for each sequence. That is the same "
-    "loop in another library. Could you join the values first, and place them all at once?",
+    "The number of NumPy operations grows with the batch, so the loop has only moved to another "
+    "library. Could you join the values first, and place them all at once?",
+    "no-work",
+    "numpy_operations",
+    MANY,
 )
-def numpy_rows(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    lengths = lengths_of(sequences)
-    values, start = torch.cat(sequences).numpy(), 0
-    padded = np.full((len(sequences), int(lengths.max())), pad_value, values.dtype)
-    for row, length in enumerate(lengths.tolist()):
-        padded[row, :length] = values[start : start + length]
-        start += length
-    return torch.from_numpy(padded), lengths
-
-
-@exercise.mistake(
+slow(
+    "numpy-loop-over-positions",
+    "With long sequences, the NumPy operations pass the budget. Could one mask `[B, L]` deal with "
+    "every position at once?",
+    "misses",
+    "numpy_operations",
+    LONG,
+)
+slow(
+    "numpy-loop-on-any-batch",
+    "NumPy operations pass the budget both with many sequences and with long ones, as when each "
+    "sequence goes through `np.pad`. Could you join the values, and place them all at once?",
+    "no-work",
+    "numpy_operations",
+    MANY,
+    LONG,
+)
+slow(
     "through-python-lists",
-    "The values are right, but they pass through Python lists, as with `tolist()` or "
-    "`torch.tensor(rows)`. That looks like one step, and converts every number by itself. Can "
-    "the tokens stay in tensors?",
+    "Many numbers pass through Python lists, as with `tolist()` or `torch.tensor(rows)`. That "
+    "looks like one step, and converts every number by itself. Can the tokens stay in tensors?",
+    "no-work",
+    "numbers",
+    LONG,
 )
-def with_tolist(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    longest = max(map(len, sequences))
-    rows = [row + [pad_value] * (longest - len(row)) for row in map(Tensor.tolist, sequences)]
-    return torch.tensor(rows, dtype=sequences[0].dtype), lengths_of(sequences)
-
-
-@exercise.mistake(
+slow(
     "python-loop-over-tokens",
-    "The values are right, but they become Python numbers, and the lines that run grow with the "
-    "sequences' length. Read only the lengths in Python. Can the tokens stay in tensors?",
+    "With long sequences, too many lines of Python run, as when a loop visits each token or "
+    "position. Can you read only the lengths in Python?",
+    "misses",
+    "lines",
+    LONG,
 )
-def plain_python(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    longest = max(map(len, sequences))
-    rows = [[pad_value] * longest for _ in sequences]
-    for row, sequence in zip(rows, sequences):
-        for column, token in enumerate(sequence.tolist()):
-            row[column] = token
-    return torch.tensor(rows, dtype=sequences[0].dtype), lengths_of(sequences)
 
 
-@exercise.mistake(
-    "empty-taken-for-zeros",
-    "The filler was never written. `torch.empty` holds whatever was in memory before, which is "
-    "often zeros and sometimes not. (The check fills it with a loud value, so that it shows.) "
-    "What should write `pad_value`?",
+def sizes(given: Named) -> list[int]:
+    return [len(sequence) for sequence in given["sequences"]]
+
+
+exercise.shares(
+    "slip",
+    common.as_float32("padded"),
+    common.as_int64("padded"),
+    common.dtype_from("pad_value", "padded"),
+    common.through_float32("padded"),
+    common.argument_ignored("pad_value"),
+    common.transposed("padded"),
+    common.padded_on_the_left(sizes, "padded"),
+    common.lengths_from_values("lengths", "padded", "pad_value"),
+    common.left_as_list("lengths"),
 )
-def empty_buffer(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    right, lengths = reference(sequences, pad_value)
-    return torch.where(real_positions(lengths), right, torch.empty_like(right)), lengths
-
-
-@exercise.mistake(
-    "pad-value-ignored",
-    "The filler is always 0, whatever `pad_value` says. What is the result filled with at first?",
+exercise.shares(
+    "misses", common.padding_never_written(sizes, "padded", name="empty-taken-for-zeros")
 )
-def always_zero(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    return reference(sequences, 0)
 
 
-@exercise.mistake(
-    "always-int64",
-    "The result is int64 whatever the data was. Where can you read the sequences' own dtype?",
-)
-def long_buffer(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.long(), lengths
-
-
-@exercise.mistake(
+@exercise.edit(
     "filled-by-columns",
     "The values run down the columns, so the sequences are mixed together. A mask is filled row "
     "by row. Is yours `[B, L]`, or `[L, B]`?",
+    "misses",
 )
-def transposed_mask(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    padded.T[real_positions(lengths).T] = torch.cat(sequences)
-    return padded, lengths
-
-
-@exercise.mistake(
-    "time-first",
-    "Your result is `[L, B]`, which suits RNNs. This contract asks for one row per sample.",
-    convention=True,
-)
-def time_first(sequences: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, lengths = reference(sequences, pad_value)
-    return padded.T, lengths
+def transposed_mask(fields: Named, given: Named) -> Named:
+    padded = fields["padded"]
+    is_real = torch.arange(padded.shape[1])[:, None] < torch.tensor(sizes(given))
+    padded.T[is_real] = torch.cat(given["sequences"])
+    return {"padded": padded}

@@ -1,8 +1,9 @@
 import array
+import gc
 import itertools
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, attempt, call, source
+from collatelab.exercise import Call, Exercise, Named, attempt, call, smaller_batches, source
 from collatelab.runtime import counting
 
 
@@ -47,6 +48,10 @@ def built(strings: list[str]) -> str:
     return f"strings = {source(strings)}\npacked = PackedStrings(strings)"
 
 
+def fewer_strings(case: Call) -> Iterable[Call]:
+    return smaller_batches(case, shorten=lambda string: [string[: len(string) // 2]])
+
+
 exercise = Exercise(
     "PackedStrings",
     Reference,
@@ -55,6 +60,7 @@ exercise = Exercise(
     paste=lambda strings: (
         f"{built(strings)}\n[packed[i] for i in range(len(strings))], len(packed)"
     ),
+    shrink=fewer_strings,
     hints=[
         "Keep two things: all the text in one buffer, and an array that says where each string "
         "starts. It is `ptr` from the graph exercise again.",
@@ -67,6 +73,33 @@ exercise = Exercise(
     why="There are two objects however many strings there are, so a read changes no reference "
     "count among the data, and forked workers go on sharing its pages. The bounds count bytes, "
     "because bytes are what is sliced.",
+)
+exercise.point("`packed[i]` is string `i`.", "[packed[i] for i in range(len(strings))]")
+exercise.point(
+    "It keeps to the budget, with no Python object for each string.",
+    "within budget",
+    groups=["budget"],
+)
+exercise.clause("`len(packed)` is the number of strings.", "len(packed)")
+exercise.clause("A string may be empty or very long, and hold any character.", groups=["any text"])
+exercise.clause(
+    "Negative indices work as in a list, and an index past either end raises `IndexError`.",
+    groups=["both ends"],
+)
+exercise.clause(
+    "It works in a `DataLoader`, survives `pickle`, and depends on no other object.",
+    groups=["as a data set"],
+)
+
+
+def in_ascii(given: Named) -> list[Named]:
+    return [{"strings": [each.encode("ascii", "replace").decode() for each in given["strings"]]}]
+
+
+exercise.feature(
+    "a string has a character outside ASCII",
+    lambda given: not "".join(given["strings"]).isascii(),
+    in_ascii,
 )
 
 
@@ -148,6 +181,9 @@ def take_count(answer: Callable[..., Any], measure: str, limit: int) -> dict[str
         held = counting.bytes_held(lambda: answer(eval(STRINGS)))
         return {measure: held - held % 1_000}
     packed = answer(eval(STRINGS))
+    if measure == "strings kept":
+        items = gc.get_referents(*getattr(packed, "__dict__", {}).values())
+        return {measure: len({id(item) for item in items if isinstance(item, str | bytes)})}
 
     def read() -> None:
         packed[COUNT - 2]
@@ -162,6 +198,8 @@ def take_count(answer: Callable[..., Any], measure: str, limit: int) -> dict[str
 def within_budget(counted: dict[str, int], measure: str, limit: int) -> str | None:
     if counted[measure] <= limit:
         return None
+    if measure == "strings kept":
+        return f"Given {COUNT:,} strings, it keeps {counted[measure]:,} `str` or `bytes` objects."
     return (
         f"With {COUNT:,} short strings, the {measure} reached {counted[measure]:,}, "
         f"and the budget is {limit:,}."
@@ -170,7 +208,7 @@ def within_budget(counted: dict[str, int], measure: str, limit: int) -> str | No
 
 def paste_count(measure: str, limit: int) -> str:
     start = "from collatelab.running.counting import bytes_held, count\n"
-    if measure == "bytes held":
+    if measure in ("bytes held", "strings kept"):
         return f"{start}bytes_held(lambda: PackedStrings({STRINGS}))"
     return f"{start}packed = PackedStrings({STRINGS})\ncount(lambda: packed[{COUNT - 2}])"
 
@@ -185,6 +223,8 @@ def paste_count(measure: str, limit: int) -> str:
 )
 def budget(rng: random.Random) -> Iterator[Call]:
     yield call("bytes held", TEXT_BYTES + 20 * COUNT + 10_000)
+    # This tells the list that the lesson rejected from a near miss. Both hold too many bytes.
+    yield call("strings kept", COUNT - 1)
     yield call("lines in one read", 200)
     yield call("bytes allocated in one read", 10_000)
 
@@ -220,10 +260,23 @@ class InOneString:
 
 
 @exercise.mistake(
+    "an-object-for-each-string",
+    "Each string is still a Python object of its own, as in the list that you were given. Could "
+    "they all share one buffer?",
+    "no-work",
+)
+class KeepsTheList(Reference):
+    def __init__(self, strings: list[str]) -> None:
+        super().__init__(strings)
+        self.strings = list(strings)
+
+
+@exercise.mistake(
     "holds-too-much",
-    "The strings come back right, but too much memory is held. A list keeps a Python object for "
+    "Too much memory is held. A list keeps a Python object for "
     "each item, even a list of offsets, and an array of strings is as wide as its longest. Is "
     "everything that you keep one buffer or one array of numbers?",
+    "misses",
 )
 class OffsetsInAList(Reference):
     def __init__(self, strings: list[str]) -> None:
@@ -233,8 +286,9 @@ class OffsetsInAList(Reference):
 
 @exercise.mistake(
     "read-copies-too-much",
-    "The strings come back right, but one read allocates far more than one string, as when it "
+    "One read allocates far more than one string, as when it "
     "decodes the whole buffer or sums all the lengths. What could `__init__` work out once?",
+    "misses",
 )
 class SumsEachTime(Reference):
     def read(self, index: int) -> str:
@@ -244,8 +298,9 @@ class SumsEachTime(Reference):
 
 @exercise.mistake(
     "read-walks-from-the-start",
-    "The strings come back right, but one read runs a long Python loop, so it slows down as the "
-    "data set grows. Could you store where each string starts?",
+    "One read runs too many lines of Python, as when it walks through the strings before it. "
+    "Could you store where each string starts?",
+    "misses",
 )
 class Walks(Reference):
     def read(self, index: int) -> str:
@@ -256,6 +311,7 @@ class Walks(Reference):
     "offsets-count-characters",
     "Plain English works, but other text is cut in the wrong places. UTF-8 takes up to four bytes "
     "for a character. Do your offsets count the same thing that you slice?",
+    "slip",
 )
 class CountsCharacters(Reference):
     def size(self, string: str) -> int:
@@ -266,7 +322,19 @@ class CountsCharacters(Reference):
     "negative-index-off-by-one",
     "A negative index gives the wrong string. There is one more bound than there are strings, so "
     "counting from the end goes astray. Can you make the index positive first?",
+    "slip",
 )
 class RawIndex(Reference):
     def __getitem__(self, index: int) -> str:
         return self.read(index)
+
+
+@exercise.mistake(
+    "no-lower-bound",
+    "An index below `-len(packed)` does not always raise `IndexError`. What if it is still "
+    "negative once the length has been added?",
+    "slip",
+)
+class WrapsTwice(Reference):
+    def __getitem__(self, index: int) -> str:
+        return self.read(index + len(self) if index < 0 else index)

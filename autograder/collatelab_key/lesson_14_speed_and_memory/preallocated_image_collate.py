@@ -1,17 +1,16 @@
 import random
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
-from collatelab_key.lesson_14_speed_and_memory.budget import Workload, add_budget
+from collatelab_key.lesson_14_speed_and_memory.budget import Workload, add_budget, over_budget
 
 Sample = dict[str, Any]
 Batch = dict[str, Tensor]
@@ -54,6 +53,19 @@ exercise = Exercise(
     ],
     why="Each pixel is copied once, into memory that is allocated once. The loop can stay: each "
     "turn moves a whole image, so the cost of the turn itself hardly matters.",
+)
+exercise.point("`images` holds each image at the top left, with padding around it.", "images")
+exercise.clause("`sizes` holds rows of `(H_i, W_i)`.", "sizes")
+exercise.clause("`labels` holds the labels, exactly as they were.", "labels")
+exercise.clause(
+    "The padding is `pad_value`, and pixels keep their dtype and arrive exactly as they were.",
+    groups=["pad values and dtypes"],
+)
+exercise.clause("An image may have any size or number of channels, and need not be contiguous.")
+exercise.feature(
+    "the images do not have three channels",
+    lambda given: len(given["batch"][0]["image"]) != 3,
+    lambda given: [{"batch": [s | {"image": s["image"][[0, 0, 0]]} for s in given["batch"]]}],
 )
 
 
@@ -102,24 +114,26 @@ def _images(sizes: str) -> str:
     )
 
 
+LARGE = Workload(
+    "8 images of up to 128 by 120 pixels",
+    _images("[(128, 100), (96, 120)] * 4"),
+    size=8,
+    result_bytes=8 * 3 * 128 * 120,
+    condition="the images are large",
+)
+MANY = Workload(
+    "64 tiny images",
+    _images("[(1, 2), (2, 1)] * 32"),
+    size=64,
+    result_bytes=64 * 3 * 2 * 2,
+    condition="there are many images",
+    counts_numbers=False,
+)
 add_budget(
     exercise,
     5,
-    [
-        Workload(
-            "8 images of up to 128 by 120 pixels",
-            _images("[(128, 100), (96, 120)] * 4"),
-            size=8,
-            result_bytes=8 * 3 * 128 * 120,
-        ),
-        Workload(
-            "64 tiny images",
-            _images("[(1, 2), (2, 1)] * 32"),
-            size=64,
-            result_bytes=64 * 3 * 2 * 2,
-            counts_numbers=False,
-        ),
-    ],
+    "It keeps to the budget, so it allocates little more than `images` itself.",
+    (LARGE, MANY),
     operations_a_sample=10,
     times_the_result=1.25,
 )
@@ -152,52 +166,74 @@ def in_numpy(batch: list[Sample], pad_value: float = 0) -> Batch:
     }
 
 
-@exercise.mistake(
+slow = partial(over_budget, exercise)
+slow(
     "allocates-more-than-the-batch",
-    "The values are right, but memory goes on more than the batch itself: on a padded copy of "
-    "each image, say, or on a buffer that is converted or scaled afterwards. Can the first tensor "
-    "that you make be the one that you return?",
+    "Memory goes on more than the batch needs: on a padded copy of each image, say, or on a buffer "
+    "that is converted or scaled afterwards. Can the first tensor that you make be the one that "
+    "you return?",
+    "no-work",
+    "bytes",
+    LARGE,
 )
-def pad_then_stack(batch: list[Sample], pad_value: float = 0) -> Batch:
-    result = blank(batch, pad_value)
-    height, width = result["images"].shape[2:]
-    images = [sample["image"] for sample in batch]
-    padded = [
-        F.pad(image, (0, width - image.shape[2], 0, height - image.shape[1]), value=pad_value)
-        for image in images
-    ]
-    return result | {"images": torch.stack(padded)}
-
-
-@exercise.mistake(
+slow(
     "copied-in-small-pieces",
-    "The values are right, but the number of torch operations grows with the size of the images. "
-    "Could one assignment to a slice copy a whole image?",
+    "The number of torch operations grows with the size of the images. Could one assignment to a "
+    "slice copy a whole image?",
+    "misses",
+    "torch_operations",
+    LARGE,
 )
-def row_by_row(batch: list[Sample], pad_value: float = 0) -> Batch:
-    result = blank(batch, pad_value)
-    for slot, sample in zip(result["images"], batch):
-        image = sample["image"]
-        list(map(Tensor.copy_, slot[:, :, : image.shape[2]].unbind(1), image.unbind(1)))
-    return result
+exercise.shares(
+    "slip",
+    common.argument_ignored("pad_value"),
+    common.left_as_list("sizes"),
+    common.left_as_list("labels"),
+    common.through_float32("labels", name="labels-through-float32"),
+)
+
+
+@exercise.edit(
+    "empty-taken-for-zeros",
+    "The padding was never written. `torch.empty` holds whatever was in memory before, which is "
+    "often zeros and sometimes not. (The check fills it with a value that shows.) What should "
+    "write `pad_value`?",
+    "misses",
+)
+def empty_buffer(fields: Named, given: Named) -> Named:
+    return copied_in(given["batch"], {"images": torch.empty_like(fields["images"])})
+
+
+@exercise.edit(
+    "width-before-height",
+    "Your sizes are (width, height), as Pillow gives them. This contract follows the tensor's "
+    "dimensions: (height, width).",
+    "slip",
+    convention=True,
+)
+def swapped_sizes(fields: Named, _: Named) -> Named:
+    return {"sizes": fields["sizes"].flip(1)}
 
 
 @exercise.mistake(
-    "empty-taken-for-zeros",
-    "The filler was never written. `torch.empty` holds whatever was in memory before, which is "
-    "often zeros and sometimes not. (The check fills it with a loud value, so that it shows.) "
-    "What should write `pad_value`?",
+    "three-channels-assumed",
+    "The result has three channels, whatever the images have. Where can you read their own `C`?",
+    "slip",
+    form=True,
 )
-def empty_buffer(batch: list[Sample], pad_value: float = 0) -> Batch:
+def always_three(batch: list[Sample], pad_value: float = 0) -> Batch:
     result = blank(batch, pad_value)
-    result["images"].view(-1)[:] = float("nan") if result["images"].is_floating_point() else 255
+    if result["images"].shape[1] != 3:
+        result["images"] = result["images"][:, :1].repeat(1, 3, 1, 1)
     return copied_in(batch, result)
 
 
+# These two are whole answers, since a wider dtype breaks the budget too.
 @exercise.mistake(
     "bytes-become-floats",
     "The result is float32 even for uint8 images, which takes four times the memory. Where can "
     "you read the images' own dtype?",
+    "misses",
 )
 def float_buffer(batch: list[Sample], pad_value: float = 0) -> Batch:
     result = blank(batch, pad_value)
@@ -205,28 +241,21 @@ def float_buffer(batch: list[Sample], pad_value: float = 0) -> Batch:
 
 
 @exercise.mistake(
-    "pad-value-ignored",
-    "The filler is always 0, whatever `pad_value` says. What is the result filled with at first?",
+    "dtype-from-pad-value",
+    "The result's dtype follows `pad_value` and not the images. `torch.full(shape, 0)` is int64, "
+    "which takes eight times the memory of uint8. Where can you read the images' own dtype?",
+    "misses",
 )
-def always_zero(batch: list[Sample], pad_value: float = 0) -> Batch:
-    return reference(batch, 0)
-
-
-@exercise.mistake(
-    "width-before-height",
-    "Your sizes are (width, height), as Pillow gives them. This contract follows the tensor's "
-    "axes: (height, width).",
-    convention=True,
-)
-def swapped_sizes(batch: list[Sample], pad_value: float = 0) -> Batch:
-    result = reference(batch, pad_value)
-    return result | {"sizes": result["sizes"].flip(1)}
+def untyped_buffer(batch: list[Sample], pad_value: float = 0) -> Batch:
+    result = blank(batch, pad_value)
+    return copied_in(batch, result | {"images": torch.full(result["images"].shape, pad_value)})
 
 
 @exercise.mistake(
     "buffer-kept-between-calls",
     "A later call overwrites a batch that was already returned, and a loader may still be holding "
     "that batch in its queue. Allocate once for each call, not once for all calls.",
+    "slip",
     manner="buffer",
 )
 def kept_buffer(batch: list[Sample], pad_value: float = 0, kept: dict[Any, Tensor] = {}) -> Batch:  # noqa: B006
