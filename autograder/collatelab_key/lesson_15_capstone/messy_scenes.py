@@ -1,7 +1,8 @@
+import io
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,15 @@ import torch
 from PIL import Image, ImageFile
 from torch.utils.data import Dataset
 
-from collatelab.exercise import Call, Exercise, call
-from collatelab_key.lesson_15_capstone.folders import in_a_folder
+from collatelab.exercise import Call, Exercise, Named
+from collatelab_key.lesson_15_capstone.folders import (
+    Spec,
+    file_features,
+    folder_feature,
+    in_a_folder,
+    on,
+    smaller_folders,
+)
 
 Record = dict[str, Any]
 
@@ -20,9 +28,12 @@ Record = dict[str, Any]
 class Reference(Dataset):
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self.instances = json.loads((self.folder / "instances.json").read_bytes())
-        self.notes = json.loads((self.folder / "captions.json").read_bytes())["annotations"]
+        self.instances = json.loads(self.read("instances.json"))
+        self.notes = json.loads(self.read("captions.json"))["annotations"]
         self.records = self.instances["images"]
+
+    def read(self, name: str) -> bytes:
+        return (self.folder / name).read_bytes()
 
     def __len__(self) -> int:
         return len(self.records)
@@ -52,9 +63,12 @@ class Reference(Dataset):
             "image_id": record["id"],
         }
 
+    def open(self, path: Path) -> Image.Image:
+        return Image.open(path)
+
     def pixels(self, path: Path) -> np.ndarray | None:
         try:
-            with Image.open(path) as image:
+            with self.open(path) as image:
                 return np.array(image.convert("RGB"))
         except OSError:
             return None
@@ -74,10 +88,31 @@ class Reference(Dataset):
         return next((note["caption"] for note in self.notes if note["image_id"] == image_id), "")
 
 
+class InMemory(Reference):
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self.files = files
+        super().__init__("")
+
+    def read(self, name: str) -> bytes:
+        return self.files.get(name, b"")
+
+    def open(self, path: Path) -> Image.Image:
+        return Image.open(io.BytesIO(self.read(path.name)))
+
+
+def reference(folder: str | Path | dict[str, bytes]) -> Any:
+    """A function, so that the judge may substitute it. stand_in.py gives it a folder's contents."""
+    if not isinstance(folder, dict):
+        return Reference(folder)
+    scenes = InMemory(folder)
+    return [scenes[index] for index in range(len(scenes))]
+
+
 exercise = Exercise(
     "MessyScenes",
-    Reference,
+    reference,
     points=4,
+    shrink=smaller_folders,
     tolerance=1e-4,
     hints=[
         "`__init__` reads the two JSON files, and groups annotations and captions by `image_id`. "
@@ -99,45 +134,120 @@ BUILD = "ds = MessyScenes(folder)"
 IMAGE, BOXES, LABELS = 'ds[i]["image"]', 'ds[i]["boxes"]', 'ds[i]["labels"]'
 CAPTION, IMAGE_ID = 'ds[i]["caption"]', 'ds[i]["image_id"]'
 
+exercise.point(
+    "An item holds its image's pixels, or is `None` if the file is missing or cannot be decoded.",
+    IMAGE,
+    "ds[i]",
+    groups=["basics", "odd and broken files"],
+)
+exercise.point(
+    "Boxes become corners and are clipped to the image, and each keeps its category's position.",
+    BOXES,
+    LABELS,
+    groups=["basics", "bad boxes"],
+)
+exercise.clause('The caption is the image\'s first, as it stands, or `""` if it has none.', CAPTION)
+exercise.clause(
+    "There is one item for each record, in order, indexed as in a list.", IMAGE_ID, "len(ds)"
+)
+exercise.clause(
+    "Crowds, and boxes of no size after clipping, are dropped, which may leave none.",
+    groups=["bad boxes"],
+)
+exercise.clause(
+    "An image of any mode becomes RGB, and a file counts only if it can be decoded in full.",
+    groups=["odd and broken files", "the real folder, in a DataLoader"],
+)
+exercise.clause(
+    "Each access reads the file afresh, and changing an item has no effect on later ones.",
+    groups=["read afresh each time"],
+)
+
+
+def only_boxes(keeps: Callable[..., bool], spec: Spec) -> Named:
+    """`keeps` takes a box's `iscrowd`, its x, y, w and h, and its image's width and height."""
+    boxes, files = spec["boxes"], spec["files"]
+    kept = [b for b in boxes if b[0] not in files or keeps(b[3], *b[2], *files[b[0]][:2])]
+    return {"boxes": kept}
+
+
+def one_box_each(spec: Spec) -> Named:
+    bare = [i for i in spec["files"] if i not in [box[0] for box in spec.get("boxes", [])]]
+    category = spec.get("categories", [1])[:1] or [1]
+    boxes = [*spec.get("boxes", []), *((i, *category, [0, 0, 1, 1], 0) for i in bare)]
+    return {"boxes": boxes, "categories": spec.get("categories") or category} if bare else {}
+
+
+def one_caption_each(spec: Spec) -> Named:
+    bare = [i for i in spec["files"] if i not in dict(spec.get("captions", []))]
+    return {"captions": [*spec.get("captions", []), *((i, "A.") for i in bare)]} if bare else {}
+
+
+file_features(exercise)
+feature = partial(folder_feature, exercise)
+feature("a box is a crowd", partial(only_boxes, lambda crowd, *_: not crowd))
+feature("a box has no size", partial(only_boxes, lambda _, x, y, w, h, *size: min(w, h) > 0))
+feature(
+    "a box is not wholly inside its image",
+    partial(
+        only_boxes,
+        lambda _, x, y, w, h, width, height: min(x, y, width - x - w, height - y - h) >= 0,
+    ),
+)
+feature("an image has no boxes", one_box_each)
+feature("an image has no caption", one_caption_each)
+feature(
+    "an image has several captions", lambda spec: {"captions": [*dict(spec["captions"]).items()]}
+)
+feature(
+    "the categories are not listed in order",
+    lambda spec: {"categories": sorted(spec["categories"])},
+)
+
 
 def with_boxes(*bboxes: list[float], crowd: int = -1) -> Call:
     boxes = [(5, 1 + n, bbox, int(n == crowd)) for n, bbox in enumerate(bboxes)]
     categories = list(range(1, len(bboxes) + 2))
-    return call({"files": {5: (8, 6, "RGB")}, "boxes": boxes, "categories": categories}, i=0)
+    return on({"files": {5: (8, 6, "RGB")}, "boxes": boxes, "categories": categories}, i=0)
 
 
 @exercise.cases("basics", weight=3, **run(BUILD, IMAGE, BOXES, LABELS, CAPTION, IMAGE_ID))
 def basics(rng: random.Random) -> Iterator[Call]:
     one = {"files": {4: (5, 3, "RGB")}, "boxes": [(4, 1, [1, 0.5, 3, 2], 0)]}
-    yield call(one | {"captions": [(4, "A bag.")]}, i=0)
+    yield on(one | {"captions": [(4, "A bag.")]}, i=0)
     two = {
         "files": {9: (7, 5, "RGB"), 2: (4, 6, "RGB")},
         "boxes": [(2, 7, [1, 2, 2, 3], 0), (9, 20, [2, 1, 4.5, 2], 0), (2, 3, [0.5, 1, 2, 4], 0)],
         "captions": [(2, "Two hats."), (9, "A coat.")],
         "categories": [20, 3, 5, 7],
     }
-    yield call(two, i=0)
-    yield call(two, i=1)
+    yield on(two, i=0)
+    yield on(two, i=1)
     image_id, x = rng.randrange(10, 999), rng.randint(1, 19) / 10
     drawn = {"files": {image_id: (9, 4, "RGB")}, "boxes": [(image_id, 8, [x, 1, 5.3, 2], 0)]}
-    yield call(drawn | {"captions": [(image_id, "A shirt.")], "categories": [0, 8]}, i=0)
+    yield on(drawn | {"captions": [(image_id, "A shirt.")], "categories": [0, 8]}, i=0)
 
 
 @exercise.cases("odd and broken files", weight=3, **run(BUILD, "ds[i]", "len(ds)"))
 def files(rng: random.Random) -> Iterator[Call]:
     for kind in ("L", "RGBA", "CMYK", "P", "missing", "empty", "html", "truncated"):
         spec = {"files": {3: (3, 2, kind)}, "boxes": [(3, 1, [1, 0, 1, 2], 0)]}
-        yield call(spec | {"captions": [(3, "A bag.")]}, i=0)
+        case = on(spec | {"captions": [(3, "A bag.")]}, i=0)
+        yield case if kind in ("missing", "empty", "html") else case.rare()
     spec = {"files": {1: (2, 2, "missing"), 2: (3, 2, "RGB")}, "boxes": [(2, 1, [1, 0, 1, 2], 0)]}
-    yield call(spec | {"captions": [(2, "A bag.")]}, i=1)
+    yield on(spec | {"captions": [(2, "A bag.")]}, i=1).rare()
 
 
 @exercise.cases("bad boxes", weight=3, **run(BUILD, BOXES, LABELS))
 def bad_boxes(rng: random.Random) -> Iterator[Call]:
+    yield with_boxes([5, 4, 9, 9])
+    yield from map(Call.rare, rare_boxes())
+
+
+def rare_boxes() -> Iterator[Call]:
     good: list[float] = [1, 2, 3, 2]
     yield with_boxes()
     yield with_boxes([2, 1, 4, 4], good, crowd=0)
-    yield with_boxes([5, 4, 9, 9])
     yield with_boxes([-2, -1, 5, 3])
     yield with_boxes([0, 0, 8, 6], [7.5, 5.5, 0.125, 0.25], good, good)
     bad: Any
@@ -146,8 +256,8 @@ def bad_boxes(rng: random.Random) -> Iterator[Call]:
     for bad in ([8, 1, 2, 2], [1, 7, 2, 2], [-3, 1, 3, 2], [1, -5, 2, 2]):
         yield with_boxes(good, bad)
     yield with_boxes([9, 9, 1, 1])
-    yield call({"files": {5: (8, 6, "RGB")}, "categories": []}, i=0)
-    yield call({"files": {5: (8, 6, "RGB")}, "boxes": [(99, 1, good, 0), (5, 1, good, 0)]}, i=0)
+    yield on({"files": {5: (8, 6, "RGB")}, "categories": []}, i=0)
+    yield on({"files": {5: (8, 6, "RGB")}, "boxes": [(99, 1, good, 0), (5, 1, good, 0)]}, i=0)
 
 
 @exercise.cases("captions", weight=1, **run(BUILD, CAPTION))
@@ -160,7 +270,7 @@ def captions(rng: random.Random) -> Iterator[Call]:
         [(3, " Café ")],
     ):
         spec = {"files": {3: (3, 2, "RGB")}, "boxes": [(3, 1, [1, 0, 1, 2], 0)]}
-        yield call(spec | {"captions": notes}, i=0)
+        yield on(spec | {"captions": notes}, i=0)
 
 
 PAIR = {
@@ -173,8 +283,8 @@ PAIR = {
 @exercise.cases("both ends", weight=1, **run("ds = MessyScenes(str(folder))", IMAGE_ID, "len(ds)"))
 def ends(rng: random.Random) -> Iterator[Call]:
     for i in (-1, -2, 2, -3):
-        yield call(PAIR, i=i)
-    yield call({"files": {}}, i=0)
+        yield on(PAIR, i=i)
+    yield on({"files": {}}, i=0)
 
 
 @exercise.cases(
@@ -189,7 +299,7 @@ def ends(rng: random.Random) -> Iterator[Call]:
     ),
 )
 def afresh(rng: random.Random) -> Iterator[Call]:
-    yield call(PAIR, i=0)
+    yield on(PAIR, i=0)
 
 
 # Image ids with a fault of each kind, from datasets/README.md. Ids run from 100 in steps of 3.
@@ -199,11 +309,17 @@ _DAMAGED = (115, 133, 160, 313, 190, 226, 112, 241, 121, 172, 127, 148)
 @exercise.cases(
     "the real folder, in a DataLoader",
     weight=1,
-    **run(BUILD, "list(torch.utils.data.DataLoader(ds, 5, sampler=indices, collate_fn=list))"),
+    # By index, and not in a list, which the judge would write out in full to look for a reordering.
+    **run(
+        f"{BUILD}\n"
+        "loader = torch.utils.data.DataLoader(ds, 5, sampler=indices, collate_fn=list)\n"
+        "items = dict(zip(indices, sum(loader, [])))",
+        "items",
+    ),
 )
 def real(rng: random.Random) -> Iterator[Call]:
     damaged = [(image_id - 100) // 3 for image_id in _DAMAGED]
-    yield call({}, indices=damaged + rng.sample(range(240), 2))
+    yield on({}, indices=damaged + rng.sample(range(240), 2))
 
 
 @exercise.also_right
@@ -248,6 +364,7 @@ class CleanedUpFront(Dataset):
     "truncated-file-raises",
     "Other broken files give `None`, but a truncated one raises. `Image.open` reads only the "
     "header. Which line decodes the pixels, and is it inside your `try`?",
+    "slip",
 )
 class OnlyOpened(Reference):
     def pixels(self, path: Path) -> np.ndarray | None:
@@ -263,6 +380,8 @@ class OnlyOpened(Reference):
     "missing-files-left-out",
     "An image whose file is missing has been left out, so the length is short and later images "
     "move up. The contract keeps its place. What should that item be?",
+    "slip",
+    form=True,
 )
 class Filtered(Reference):
     def __init__(self, folder: str | Path) -> None:
@@ -275,6 +394,7 @@ class Filtered(Reference):
     "boxes-not-clipped",
     "A box that crosses the edge of the image keeps its corners outside it. What are the least "
     "and the most that an x or a y can be?",
+    "misses",
 )
 class Unclipped(Reference):
     def corners(self, bbox: list[float], width: float, height: float) -> list[float]:
@@ -286,6 +406,7 @@ class Unclipped(Reference):
     "size-tested-before-clipping",
     "A box that lies wholly outside the image is kept, and clipping squashes it to no size. A "
     "detector's loss may refuse it. When should you test a box's size?",
+    "slip",
 )
 class TestedFirst(Reference):
     def keeps(self, thing: Record, box: list[float]) -> bool:
@@ -295,6 +416,7 @@ class TestedFirst(Reference):
 @exercise.mistake(
     "crowds-kept",
     "A crowd is returned as if it were one object. Which key of an annotation marks it?",
+    "slip",
 )
 class WithCrowds(Reference):
     def keeps(self, thing: Record, box: list[float]) -> bool:
@@ -305,6 +427,7 @@ class WithCrowds(Reference):
     "category-ids-as-labels",
     "The labels are the file's category ids. Those have gaps, so they cannot index a model's "
     "outputs. Where does each id come among the sorted ids?",
+    "misses",
 )
 class RawIds(Reference):
     def label(self, category_id: int) -> int:
@@ -315,6 +438,8 @@ class RawIds(Reference):
     "categories-in-file-order",
     "The labels follow the order in which the file lists its categories, so two files could "
     "number one class differently. What order does the contract ask for?",
+    "slip",
+    form=True,
 )
 class Unsorted(Reference):
     def label(self, category_id: int) -> int:
@@ -325,7 +450,55 @@ class Unsorted(Reference):
     "last-caption-wins",
     "An image with several captions gets its last, as happens when each overwrites the one before "
     "in a dict. How could the first one stay?",
+    "slip",
 )
 class LastCaption(Reference):
     def caption(self, image_id: int) -> str:
         return {note["image_id"]: note["caption"] for note in self.notes}.get(image_id, "")
+
+
+@exercise.mistake(
+    "broken-files-raise",
+    "A file that is missing or cannot be decoded raises, which would end a whole epoch. What does "
+    "the contract ask such an item to be?",
+    "misses",
+)
+class Unguarded(Reference):
+    def pixels(self, path: Path) -> np.ndarray | None:
+        with Image.open(path) as image:
+            return np.array(image.convert("RGB"))
+
+
+@exercise.mistake(
+    "only-missing-files-handled",
+    "A missing file gives `None`, but one that is there and cannot be decoded raises. Which class "
+    "of error covers both?",
+    "misses",
+)
+class OnlyMissing(Unguarded):
+    def pixels(self, path: Path) -> np.ndarray | None:
+        return super().pixels(path) if path.exists() else None
+
+
+@exercise.mistake(
+    "boxes-left-as-xywh",
+    "A box's `w` and `h` are taken for its second corner. The file holds `[x, y, w, h]`. Where "
+    "does such a box end?",
+    "misses",
+)
+class Unconverted(Reference):
+    def corners(self, bbox: list[float], width: float, height: float) -> list[float]:
+        x, y, w, h = bbox
+        return super().corners([x, y, w - x, h - y], width, height)
+
+
+@exercise.mistake(
+    "clipped-to-the-last-pixel",
+    "Boxes are clipped to `width - 1` and `height - 1`. Corners lie between pixels, so a box that "
+    "reaches the edge ends at `width` or `height`.",
+    "slip",
+    form=True,
+)
+class OneShort(Reference):
+    def corners(self, bbox: list[float], width: float, height: float) -> list[float]:
+        return super().corners(bbox, width - 1, height - 1)

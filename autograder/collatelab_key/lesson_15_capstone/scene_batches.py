@@ -11,15 +11,21 @@ from torch.utils.data import DataLoader
 
 from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import freeze
-from collatelab.exercise import Call, Exercise, call
-from collatelab_key.lesson_15_capstone.folders import in_a_folder, written
+from collatelab.exercise import Call, Exercise, Named
+from collatelab_key.lesson_15_capstone.folders import (
+    BROKEN,
+    file_features,
+    in_a_folder,
+    on,
+    smaller_folders,
+    written,
+)
 from collatelab_key.lesson_15_capstone.messy_scenes import Reference as Scenes
 from collatelab_key.lesson_15_capstone.scene_collate import Sample
 from collatelab_key.lesson_15_capstone.scene_collate import reference as collate
 
 Spec = dict[str, Any]
 Seen = dict[str, Any]
-BROKEN = ("missing", "empty", "html", "truncated")
 TOLERANCE = 1e-4
 
 
@@ -87,6 +93,34 @@ exercise = Exercise(
     "only then are batches cut. Reading stays in a `DataLoader`, so that adding workers later is "
     "one more argument.",
 )
+exercise.point(
+    "Every readable image comes exactly once, as `scene_collate` should give it.",
+    "each readable image once",
+    "batches true to the files",
+    groups=["basics", "damaged folders"],
+)
+exercise.point(
+    "Every batch is full, except that the last may have fewer, even where files are broken.",
+    "full batches",
+    groups=["basics", "damaged folders"],
+)
+exercise.clause(
+    "Each batch is what `scene_collate` should give for its samples.", "batches true to the files"
+)
+exercise.clause("If no image is readable, there are no batches.", groups=["nothing readable"])
+exercise.clause("The images are shuffled by `seed` alone.", groups=["order"])
+exercise.clause("It reads as it goes, at most two batches ahead.", groups=["reads as it goes"])
+file_features(exercise)
+
+
+def left_over(given: Named) -> int:
+    kinds = [kind for _, _, kind in given["spec"]["files"].values()]
+    return sum(kind not in BROKEN for kind in kinds) % given["batch_size"]
+
+
+exercise.feature(
+    "the last batch is short", lambda given: left_over(given) > 0, lambda _: [{"batch_size": 1}]
+)
 
 run = partial(in_a_folder, "scene_batches")
 # The slice ends an answer that would go on for ever.
@@ -106,20 +140,26 @@ def folder_of(*kinds: str) -> Spec:
     return {"files": {10 + i: (1 + i % 3, 2 - i % 2, kind) for i, kind in enumerate(kinds)}}
 
 
-@exercise.cases("basics", weight=3, properties=WHOLE_EPOCH, **EPOCH)
+@exercise.cases("basics", weight=3, properties=WHOLE_EPOCH, shrink=smaller_folders, **EPOCH)
 def basics(rng: random.Random) -> Iterator[Call]:
-    yield call(folder_of("RGB"), batch_size=2, seed=0)
-    yield call(folder_of("RGB", "RGB"), batch_size=1, seed=0)
-    yield call(folder_of(*["RGB"] * 5), batch_size=2, seed=1)
-    yield call(folder_of(*["RGB"] * 6), batch_size=3, seed=rng.randrange(2**31))
+    yield on(folder_of("RGB"), batch_size=2, seed=0)
+    yield on(folder_of("RGB", "RGB"), batch_size=1, seed=0)
+    yield on(folder_of(*["RGB"] * 5), batch_size=2, seed=1)
+    yield on(folder_of(*["RGB"] * 6), batch_size=3, seed=rng.randrange(2**31))
 
 
-@exercise.cases("damaged folders", weight=4, properties=WHOLE_EPOCH, **EPOCH)
+@exercise.cases(
+    "damaged folders", weight=4, properties=WHOLE_EPOCH, shrink=smaller_folders, **EPOCH
+)
 def damaged(rng: random.Random) -> Iterator[Call]:
     # In each of these, batches cut before filtering come out short or `None` in any order.
-    yield call(folder_of("RGB", "missing", "L"), batch_size=1, seed=0)
-    yield call(folder_of("RGB", "empty", "RGB", "html"), batch_size=2, seed=2**31 - 1)
-    yield call(folder_of("RGB", *BROKEN, "RGB", "RGB"), batch_size=2, seed=3)
+    yield on(folder_of("RGB", "missing", "L"), batch_size=1, seed=0)
+    yield on(folder_of("RGB", "empty", "RGB", "html"), batch_size=2, seed=2**31 - 1)
+    yield on(folder_of("RGB", *BROKEN, "RGB", "RGB"), batch_size=2, seed=3)
+
+    # Most faults in a sample show here, and need no shrinking from the large folder below.
+    small = {"files": {3: (3, 2, "RGB")}, "boxes": [(3, 9, [1, -1, 4, 2], 0)], "categories": [9, 2]}
+    yield on(small | {"captions": [(3, "é")]}, batch_size=2, seed=0).rare()
 
     kinds = [*BROKEN, "RGB", "L", "CMYK", "RGBA", "RGB", "RGB", "RGB"]
     rng.shuffle(kinds)
@@ -134,7 +174,7 @@ def damaged(rng: random.Random) -> Iterator[Call]:
         "captions": [(i, "A café"[: rng.randint(0, 6)]) for i in rng.sample(ids, 8)],
         "categories": [9, 2],
     }
-    yield call(spec, batch_size=3, seed=rng.randrange(2**31))
+    yield on(spec, batch_size=3, seed=rng.randrange(2**31)).rare()
 
 
 def no_batches(seen: Seen, spec: Spec, **_: Any) -> str | None:
@@ -143,8 +183,8 @@ def no_batches(seen: Seen, spec: Spec, **_: Any) -> str | None:
 
 @exercise.cases("nothing readable", weight=1, properties={"no batches": no_batches}, **EPOCH)
 def nothing(rng: random.Random) -> Iterator[Call]:
-    yield call(folder_of(*BROKEN), batch_size=2, seed=0)
-    yield call(folder_of(), batch_size=2, seed=0)
+    yield on(folder_of(*BROKEN), batch_size=2, seed=0)
+    yield on(folder_of(), batch_size=2, seed=0)
 
 
 def repeatable(seen: Seen, spec: Spec) -> str | None:
@@ -173,7 +213,7 @@ def follows_the_seed(seen: Seen, spec: Spec) -> str | None:
     ),
 )
 def order(rng: random.Random) -> Iterator[Call]:
-    yield call({"files": dict.fromkeys(range(16), (1, 1, "L"))})
+    yield on({"files": dict.fromkeys(range(16), (1, 1, "L"))})
 
 
 def read_late(seen: Seen, spec: Spec) -> str | None:
@@ -200,7 +240,7 @@ def read_late(seen: Seen, spec: Spec) -> str | None:
     ),
 )
 def lazy(rng: random.Random) -> Iterator[Call]:
-    yield call({"files": dict.fromkeys(range(5), (1, 1, "L"))})
+    yield on({"files": dict.fromkeys(range(5), (1, 1, "L"))})
 
 
 @exercise.also_right
@@ -227,8 +267,9 @@ def topped_up(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
 
 @exercise.mistake(
     "batches-cut-before-filtering",
-    "Clean folders work, but broken files leave batches short, or `None`. Could you drop the "
-    "broken samples before you count out a batch?",
+    "Where files are broken, batches come out short, or `None`, as a plain `DataLoader`'s do. "
+    "Could you drop the broken samples before you count out a batch?",
+    "no-work",
 )
 def plain_loader(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     samples = shuffled(folder, seed)
@@ -238,8 +279,9 @@ def plain_loader(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any
 
 @exercise.mistake(
     "last-batch-lost",
-    "Images go missing whenever their number does not divide by the batch size. What is still "
-    "waiting when the loop ends?",
+    "When the readable images do not divide by the batch size, they do not each come once. Is "
+    "anything still waiting when the loop ends?",
+    "misses",
 )
 def drops_last(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     return (b for b in reference(folder, batch_size, seed) if len(b["images"]) == batch_size)
@@ -249,6 +291,7 @@ def drops_last(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     "order-not-from-the-seed",
     "One seed gives a different order each time, so a run cannot be repeated. Which generator "
     "does your shuffle draw from?",
+    "slip",
 )
 def global_generator(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     return in_batches(shuffled(folder, None), batch_size)
@@ -258,6 +301,7 @@ def global_generator(folder: str | Path, batch_size: int, seed: int) -> Iterator
     "same-batches-for-every-seed",
     "Another seed puts the same images together, so every epoch would see the same batches. Does "
     "`seed` reach a shuffle of all the images?",
+    "slip",
 )
 def fixed_order(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     return reference(folder, batch_size, 0)
@@ -265,8 +309,9 @@ def fixed_order(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]
 
 @exercise.mistake(
     "epoch-read-ahead",
-    "The batches are right, but they are read long before they are asked for. A real data set "
+    "The files are read long before their batches are asked for. A real dataset "
     "would not fit in memory. Could you yield each batch as soon as it is full?",
+    "slip",
 )
 def all_at_once(folder: str | Path, batch_size: int, seed: int) -> list[Any]:
     return list(reference(folder, batch_size, seed))
@@ -275,9 +320,26 @@ def all_at_once(folder: str | Path, batch_size: int, seed: int) -> list[Any]:
 @exercise.mistake(
     "nothing-readable-raises",
     "A folder with no readable image raises. A `DataLoader` with `shuffle=True` refuses an empty "
-    "data set, for one. What should an epoch of nothing be?",
+    "dataset, for one. What should an epoch of nothing be?",
+    "slip",
 )
 def refuses_nothing(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
     if not any(shuffled(folder, seed)):
         raise ValueError("nothing to shuffle")
     return reference(folder, batch_size, seed)
+
+
+@exercise.mistake(
+    "empty-last-batch",
+    "When the readable images divide evenly into batches, there is a batch that is `None`. Do you "
+    "collate what is left over even when nothing is?",
+    "slip",
+    form=True,
+)
+def always_a_rest(folder: str | Path, batch_size: int, seed: int) -> Iterator[Any]:
+    size = batch_size
+    for batch in reference(folder, batch_size, seed):
+        size = len(batch["images"])
+        yield batch
+    if size == batch_size:
+        yield None

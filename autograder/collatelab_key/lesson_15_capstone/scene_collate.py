@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
 from collatelab_key.lesson_15_capstone.messy_scenes import Reference as Scenes
 
@@ -60,6 +60,44 @@ exercise = Exercise(
     "masks come from sizes and never from values. The labels need no mask of their own, because "
     "no real label is -1.",
 )
+exercise.point(
+    "Each sample that is not `None` has its image, boxes, labels and text padded into one row.",
+    "images",
+    "boxes",
+    "labels",
+    "text",
+    groups=["basics", "broken samples"],
+)
+exercise.point("The masks are `True` on real pixels and real tokens.", "image_mask", "text_mask")
+exercise.clause("`image_ids` holds the image ids, exactly as they were.", "image_ids")
+exercise.clause(
+    "The `None`s are left out, and if all are `None`, so is the result.", groups=["broken samples"]
+)
+exercise.clause(
+    "Token ids are UTF-8 bytes, any value may occur in the data, and `N` and `L` may be 0.",
+    groups=["edges", "real scenes"],
+)
+
+
+def caption_feature(words: str, plain: Callable[[str], str]) -> None:
+    def without(given: Named) -> list[Named]:
+        return [{"batch": [s and s | {"caption": plain(s["caption"])} for s in given["batch"]]}]
+
+    def holds(given: Named) -> bool:
+        return any(s and plain(s["caption"]) != s["caption"] for s in given["batch"])
+
+    exercise.feature(words, holds, without)
+
+
+caption_feature(
+    "a caption has a character outside ASCII", lambda c: c.encode("ascii", "replace").decode()
+)
+caption_feature("a caption holds the byte 0", lambda caption: caption.replace("\0", "a"))
+exercise.feature(
+    "every sample is `None`",
+    lambda given: not any(given["batch"]),
+    lambda given: [{"batch": [*given["batch"], scene(7, 1, 1, [3], "A")]}],
+)
 
 
 def scene(image_id: int, height: int, width: int, labels: list[int], caption: str) -> Sample:
@@ -92,8 +130,8 @@ def basics(rng: random.Random) -> Iterator[Call]:
 @exercise.cases("broken samples", weight=2)
 def broken(rng: random.Random) -> Iterator[Call]:
     first, second = scene(7, 1, 1, [3], "A"), scene(4, 1, 1, [1], "B")
-    yield call([None])
-    yield call([None, None])
+    yield call([None]).rare()
+    yield call([None, None]).rare()
     yield call([None, first])
     yield call([first, None, None, second, None])
 
@@ -178,6 +216,7 @@ def in_one_loop(batch: Samples) -> Batch:
     "nothing-left-raises",
     "Broken samples are dropped, but a batch of nothing else raises. Sooner or later a shuffle "
     "makes one. What does the contract return then?",
+    "slip",
 )
 def never_none(batch: Samples) -> Batch:
     if not any(batch):
@@ -186,62 +225,54 @@ def never_none(batch: Samples) -> Batch:
 
 
 @exercise.mistake(
+    "broken-samples-raise",
+    "A batch that holds a `None` raises. Could you leave those out before you measure anything?",
+    "misses",
+)
+def unfiltered(batch: Samples) -> Batch:
+    if None in batch:
+        raise TypeError("'NoneType' object is not subscriptable")
+    return reference(batch)
+
+
+exercise.shares(
+    "slip",
+    common.mask_from_values("text_mask", "text", 0, name="text-mask-from-values"),
+    common.as_float32("images", name="images-become-floats"),
+    common.mask_inverted("image_mask", "text_mask", name="masks-inverted"),
+    common.mask_of_integers("image_mask", "text_mask"),
+    common.transposed("text", "text_mask"),
+    common.left_as_list("image_ids"),
+)
+exercise.shares("misses", common.mask_all_true("image_mask"))
+
+
+@exercise.edit(
     "labels-padded-with-a-class",
     "The labels are padded with 0, which is a real class, so the model would learn from objects "
     "that are not there. Which value can no label have?",
+    "misses",
 )
-def zero_labels(batch: Samples) -> Batch:
-    result = reference(batch)
-    return result and result | {"labels": result["labels"].clamp(min=0)}
+def zero_labels(fields: Named, _: Named) -> Named:
+    return {"labels": fields["labels"].clamp(min=0)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "mask-from-pixels",
-    "Black pixels are marked as filler, but real images hold black too. What do you know about an "
+    "Black pixels are marked as padding, but real images hold black too. What do you know about an "
     "image before you pad it?",
+    "slip",
 )
-def not_black(batch: Samples) -> Batch:
-    result = reference(batch)
-    return result and result | {"image_mask": (result["images"] != 0).any(1)}
+def not_black(fields: Named, _: Named) -> Named:
+    return {"image_mask": (fields["images"] != 0).any(1)}
 
 
-@exercise.mistake(
-    "text-mask-from-values",
-    "A real 0 in the text is marked as filler. Values cannot say what is filler. What can?",
-)
-def not_zero(batch: Samples) -> Batch:
-    result = reference(batch)
-    return result and result | {"text_mask": result["text"] != 0}
-
-
-@exercise.mistake(
+@exercise.edit(
     "characters-for-bytes",
     "The ids are character codes, which agree with the bytes only for plain English, and can pass "
     "255. Which method of a string gives its bytes?",
+    "slip",
 )
-def code_points(batch: Samples) -> Batch:
-    if (result := reference(batch)) is None:
-        return None
-    texts = [torch.tensor(list(map(ord, sample["caption"]))).long() for sample in batch if sample]
-    return result | {"text": padded(texts, 0), "text_mask": padded(texts, -1) >= 0}
-
-
-@exercise.mistake(
-    "images-become-floats",
-    "The images come back as float32, which takes four times the memory. `torch.zeros` makes that "
-    "unless told otherwise. What dtype do the samples have?",
-)
-def float_images(batch: Samples) -> Batch:
-    result = reference(batch)
-    return result and result | {"images": result["images"].float()}
-
-
-@exercise.mistake(
-    "masks-inverted",
-    "Your masks are `True` on filler, as some of torch's layers want. This contract has them "
-    "`True` on real data.",
-    convention=True,
-)
-def inverted(batch: Samples) -> Batch:
-    result = reference(batch)
-    return result and result | {key: ~result[key] for key in ("image_mask", "text_mask")}
+def code_points(fields: Named, given: Named) -> Named:
+    texts = [torch.tensor(list(map(ord, s["caption"]))).long() for s in given["batch"] if s]
+    return {"text": padded(texts, 0), "text_mask": padded(texts, -1) >= 0}
