@@ -42,6 +42,24 @@ def test_the_call_that_confirms_a_condition_passes_and_the_one_shown_fails():
     assert shapes == [1, 2]
 
 
+def test_a_fault_on_every_call_does_not_hide_the_condition_of_another():
+    result = pad(after="padded = padded.squeeze(0); lengths = lengths.tolist()")
+    assert result.condition.startswith("`dimension-lost` shows only when `sequences` has a single")
+    assert result.passing_call is None and "This passes" not in exercise_text(result)
+
+
+def test_a_broken_property_marks_the_line_that_made_what_it_checked():
+    result = verdict(
+        "shuffled_indices",
+        """def shuffled_indices(n, seed):
+    generator = torch.Generator().manual_seed(seed)
+    order = torch.randint(max(n, 1), (n,), generator=generator).tolist()
+    return order
+""",
+    )
+    assert (result.line.number, result.line.remark) == (3, "makes the value that was checked")
+
+
 def test_an_answer_that_always_fails_gets_no_condition():
     assert pad(after="lengths = lengths + 1").condition is None
 

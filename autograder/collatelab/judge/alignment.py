@@ -103,8 +103,15 @@ def as_array(value: Plain) -> np.ndarray | None:
 
 
 def is_reordering(want: Plain, got: Plain) -> bool:
-    is_short = len(want) == len(got) <= _MOST_REORDERED
-    return is_short and sorted(map(source, want)) == sorted(map(source, got))
+    if not len(want) == len(got) <= _MOST_REORDERED:
+        return False
+    left = list(got)
+    for item in want:
+        same = (n for n, other in enumerate(left) if first_difference(item, other) is None)
+        if (position := next(same, None)) is None:
+            return False
+        del left[position]
+    return True
 
 
 def _put_right(

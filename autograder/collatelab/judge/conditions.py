@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from collatelab.core.values.plain import Raised
 from collatelab.course.exercise import Feature
 from collatelab.judge.cases import Case
+from collatelab.judge.credit import Charge
 from collatelab.judge.features import features_of
 from collatelab.judge.outcomes import Outcome, Runner, run_cases
+from collatelab.judge.prediction import predicted
+from collatelab.judge.relations import compared, related
 from collatelab.judge.shrinking import is_in_contract
 
 _MOST_TRIED = 4
@@ -18,20 +22,31 @@ _LEAST_FAILING = 0.5
 @dataclass(frozen=True)
 class Condition:
     words: str  # completes "It fails only when ..."
-    passing: Case
+    passing: Case | None  # None if the calls without the feature still show another fault
 
 
 def condition_of(
-    shown: Case, failing: Sequence[Case], outcomes: Sequence[Outcome], runner: Runner
+    shown: Case,
+    fault: Charge,
+    others: Sequence[Charge],
+    outcomes: Sequence[Outcome],
+    runner: Runner,
 ) -> Condition | None:
-    """`failing` are the cases with the fault that `shown` has."""
+    """`shown` has the fault. `others` are the answer's other faults."""
     if shown.call.paste or shown.group.slow:
         return None  # a changed call could not be written out, or would start processes
-    passing = [o.case for o in outcomes if not o.faults and o.case.group.probe is shown.group.probe]
+    failing = list(dict(fault.checks))
+    clear = [
+        outcome.case
+        for outcome in outcomes
+        if outcome.case not in failing
+        and outcome.case.group.probe is shown.group.probe
+        and not (outcome.faults and isinstance(outcome.seen.output, Raised))
+    ]
     ranked = []
     for feature in features_of(shown):
         if _holds(feature, shown) and all(_holds(feature, case) for case in failing):
-            spared = sum(_holds(feature, case) for case in passing)
+            spared = sum(_holds(feature, case) for case in clear)
             if len(failing) >= _LEAST_FAILING * (len(failing) + spared):
                 ranked.append((spared, feature))
     small = [c for c in failing if c is not shown and len(c.trial.packed) < _LARGEST_WITNESS]
@@ -39,10 +54,35 @@ def condition_of(
     for _, feature in sorted(ranked, key=lambda each: each[0])[:_MOST_TRIED]:
         # Taking it out changes other things too, so it must cure other failing cases as well.
         cases = _without(feature, shown)
-        others = [case for other in witnesses if cases for case in _without(feature, other)]
-        if cases and not any(outcome.faults for outcome in run_cases(runner, cases + others)):
-            return Condition(feature.words, min(cases, key=lambda case: len(case.paste)))
+        more = [case for other in witnesses if cases for case in _without(feature, other)]
+        tried = run_cases(runner, cases + more)
+        if tried and all(_is_cured(outcome, fault, others) for outcome in tried):
+            passing = [outcome.case for outcome in tried[: len(cases)] if not outcome.faults]
+            return Condition(feature.words, min(passing, key=lambda c: len(c.paste), default=None))
     return None
+
+
+def _is_cured(outcome: Outcome, fault: Charge, others: Sequence[Charge]) -> bool:
+    """Whatever is still wrong is the doing of the other faults."""
+    own = {name for _, name in fault.checks}
+    theirs = {name for other in others for _, name in other.checks}
+    return all(
+        name in theirs
+        and not isinstance(difference.got, Raised)
+        and (name not in own or _is_reproduced(outcome, name, others))
+        for name, difference in outcome.faults.items()
+    )
+
+
+def _is_reproduced(outcome: Outcome, name: str, charges: Sequence[Charge]) -> bool:
+    if outcome.case.group.properties:
+        return False
+    findings = [charge.finding for charge in charges if charge.finding]
+    theirs = predicted(outcome.case, [each.mistake for each in findings if each.mistake])
+    relations, pairs = compared(outcome.case, theirs, outcome.seen.output, name)
+    found = related(pairs, least=1)
+    names = {relation.name for relation in [*relations, *found.values()]}
+    return len(found) == len(pairs) and names <= {each.named.name for each in findings}
 
 
 def _holds(feature: Feature, case: Case) -> bool:

@@ -10,15 +10,19 @@ from collatelab.core.values.compare import Difference
 from collatelab.core.values.plain import Raised, errors_in
 from collatelab.course.exercise import Exercise, Manner
 from collatelab.judge.alignment import read_fields
+from collatelab.judge.cases import Case
 from collatelab.judge.conditions import condition_of
 from collatelab.judge.credit import Charge
 from collatelab.judge.evidence import call_text, evidence_of
-from collatelab.judge.locating import made_at, raised_at
+from collatelab.judge.faults import parts_read
+from collatelab.judge.locating import judged_at, made_at, raised_at
 from collatelab.judge.outcomes import Outcome, Runner
 from collatelab.judge.shrinking import shrink, smallest
 from collatelab.judge.symptoms import symptom_of
 from collatelab.judge.trace import Trace, trace_of
 from collatelab.runtime.stopped import Stopped
+
+_MOST_CONDITIONS_SOUGHT = 3
 
 _SIDE_EFFECTS: dict[Manner, tuple[str, str, str]] = {
     "inputs": (
@@ -107,14 +111,7 @@ def explain(
             if trace := None if shown.case.group.slow else trace_of(shown.case, runner):
                 result = _with_trace(result, shown, name, trace, named)
     with contextlib.suppress(Stopped):
-        if found := condition_of(shown.case, list(fields), outcomes, runner):
-            has_others = any(o.faults and o.case not in fields for o in outcomes)
-            opening = "This fault shows only when" if has_others else "It fails only when"
-            words, call = (
-                f"{opening} {found.words}, as far as the tests show.",
-                call_text(found.passing),
-            )
-            result = replace(result, condition=words, passing_call=call)
+        result = _with_condition(result, shown.case, charges, outcomes, runner)
     return result if result.is_lead_named else replace(result, message=message)
 
 
@@ -176,6 +173,30 @@ def _with_names(result: ExerciseResult, named: Sequence[NamedMistake | None]) ->
     )
 
 
+def _with_condition(
+    result: ExerciseResult,
+    shown: Case,
+    charges: Sequence[Charge],
+    outcomes: Sequence[Outcome],
+    runner: Runner,
+) -> ExerciseResult:
+    """That of the lead. If it has none, that of another fault that has a name to go by."""
+    faults = [charge for charge in charges if charge.checks]
+    for fault in faults[:_MOST_CONDITIONS_SOUGHT]:
+        others = [each for each in faults if each is not fault]
+        opening = "This fault shows" if others else "It fails"
+        if fault is not faults[0]:
+            if not fault.finding:
+                continue
+            opening = f"`{fault.finding.named.name}` shows"
+            shown = smallest(o for o in outcomes if o.case in dict(fault.checks)).case
+        if found := condition_of(shown, fault, others, outcomes, runner):
+            words = f"{opening} only when {found.words}, as far as the tests show."
+            call = call_text(found.passing) if found.passing else None
+            return replace(result, condition=words, passing_call=call)
+    return result
+
+
 def _with_trace(
     result: ExerciseResult,
     shown: Outcome,
@@ -186,10 +207,11 @@ def _with_trace(
     fault = shown.faults[name]
     result = replace(result, trace=trace.listing())
     if not isinstance(fault.got, Raised):
-        is_property = shown.case.group.properties and not shown.case.call.raises
-        if not is_property and read_fields(shown.case, shown.seen.output)[1]:
+        if shown.case.group.properties and not shown.case.call.raises:
+            return replace(result, line=judged_at(trace, parts_read(shown.case, fault.got, name)))
+        if read_fields(shown.case, shown.seen.output)[1]:
             fault = Difference("", shown.case.expected, shown.seen.output)  # the form of the whole
-        return replace(result, line=None if is_property else made_at(trace, fault))
+        return replace(result, line=made_at(trace, fault))
     if (place := raised_at(trace, fault.got)) is None:
         return result
     (line, function), kind = place, fault.got.types[0]

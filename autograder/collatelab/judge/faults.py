@@ -1,10 +1,14 @@
 """What is wrong with one output, field by field."""
 
+from functools import partial
+from typing import Any
+
 from collatelab.core.values.compare import Difference, first_difference, key_difference, wrong_kind
 from collatelab.core.values.plain import Plain, Raised, Record, errors_in, thaw
 from collatelab.core.values.text import describe, source
 from collatelab.course.mistakes import WHOLE
 from collatelab.judge.cases import Case
+from collatelab.runtime.errors import attempt
 
 EXTRA_KEYS = "no other keys"
 
@@ -45,6 +49,23 @@ def faults(case: Case, output: Plain) -> Faults:
         if id(output) in case.known_faults:
             case.known_faults[id(output)] = found
     return found
+
+
+def parts_read(case: Case, output: Plain, name: str) -> list[Plain]:
+    """The parts of an output that a property looks at, the last first."""
+    if not isinstance(output, dict):
+        return [output]
+    watched = _Watched(thaw(output))
+    attempt(partial(case.group.properties[name], watched, *case.call.args, **case.call.kwargs))
+    return [output[key] for key in reversed(watched.read) if key in output] or [output]
+
+
+class _Watched(dict[Plain, Any]):
+    read: tuple[Plain, ...] = ()
+
+    def __getitem__(self, key: Plain) -> Any:
+        self.read += (key,)
+        return super().__getitem__(key)
 
 
 def _faults(case: Case, output: Plain) -> Faults:

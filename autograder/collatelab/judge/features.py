@@ -77,17 +77,16 @@ def _of_samples(name: str, sample: Any) -> Iterator[Feature]:
     if type(sample) not in (dict, tuple):
         yield from _of_part(name, f"an item of `{name}`", f"the items of `{name}`", lambda s: s)
     yield _having(name, f"an item of `{name}` is None", lambda sample: sample is None)
-    keys = (
-        list(sample)
-        if isinstance(sample, dict)
-        else range(len(sample))
-        if type(sample) is tuple
-        else ()
-    )
-    for key in keys:
+    yield _having(name, f"an item of `{name}` is an empty dict", _is_empty_dict)
+    positions = range(len(sample)) if type(sample) is tuple else ()
+    for key in sample if isinstance(sample, dict) else positions:
         part = f"`[{source(key)}]`"
         one, every = f"a sample's {part}", f"the samples' {part}"
         yield from _of_part(name, one, every, lambda s, key=key: s[key])
+
+
+def _is_empty_dict(value: Any) -> bool:
+    return isinstance(value, dict) and not value
 
 
 def _having(name: str, words: str, test: Callable[[Any], bool]) -> Feature:

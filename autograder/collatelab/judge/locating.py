@@ -2,7 +2,8 @@
 
 import ast
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from collatelab.core.result import CodeLine
@@ -11,7 +12,8 @@ from collatelab.core.values.plain import SCALARS, Array, Plain, Raised, parts_of
 from collatelab.judge.trace import Step, Trace
 from collatelab.runtime.tracing import RETURNED
 
-_MOST_HOPS = 12
+_MOST_HOPS, _MOST_GATHERINGS = 12, 3
+_WRONG_VALUE = "makes the wrong value"
 
 
 def raised_at(trace: Trace, error: Raised) -> tuple[CodeLine, str] | None:
@@ -56,7 +58,23 @@ def made_at(trace: Trace, fault: Difference) -> CodeLine | None:
             break
         time, step = origin, trace.steps[origin]
         node = _part_that_holds(statement, step.value, wrong)
-    return trace.code_line(node.lineno, "makes the wrong value")
+    return trace.code_line(node.lineno, _WRONG_VALUE)
+
+
+def judged_at(trace: Trace, parts: Sequence[Plain]) -> CodeLine | None:
+    """A property gives no expected value, so this claims only that the line made what it read."""
+    for part in parts:
+        # A probe gathers batches into passes, and passes into a list.
+        for _ in range(_MOST_GATHERINGS):
+            if type(part) is not bool and (line := made_at(trace, Difference("", part, part))):
+                is_value = line.remark == _WRONG_VALUE
+                return (
+                    replace(line, remark="makes the value that was checked") if is_value else line
+                )
+            if not (isinstance(part, list) and part and type(part[-1]) not in SCALARS):
+                break
+            part = part[-1]
+    return None
 
 
 @dataclass

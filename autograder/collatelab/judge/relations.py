@@ -155,11 +155,15 @@ def _inverted(pair: Pair) -> str | None:
 
 def _reordered(pair: Pair) -> str | None:
     if pair.are_one_shape and pair.want.ndim:
-        is_so = is_reordering(pair.want.tolist(), pair.got.tolist())
+        is_so = _sorted_rows(pair.want) == _sorted_rows(pair.got)
     else:
         are_lists = isinstance(pair.want, list | tuple) and isinstance(pair.got, list | tuple)
         is_so = are_lists and is_reordering(pair.want, pair.got)
     return "has the right items in another order" if is_so else None
+
+
+def _sorted_rows(values: np.ndarray) -> list[bytes]:
+    return sorted(row.tobytes() for row in values.astype(np.result_type(values, np.int64)))
 
 
 def _off_by_one(pair: Pair) -> str | None:

@@ -10,6 +10,7 @@ from collatelab.classroom.settings import AssignmentSettings
 from collatelab.course.exams.family import find_family
 from collatelab.course.exams.paper import contract_id, draw_exam
 from collatelab.grading.versioned import read_versioned, write_versioned
+from collatelab.notebook.outline import WEIGHTED_POINT
 from collatelab.notebook.submission.choose import Work
 
 FORMAT = 1
@@ -55,8 +56,8 @@ def why_not_gradable(exam: AssignmentSettings, student: str, issued: Mapping[str
 
 def with_contract_notes(work: Work) -> Work:
     """The notebook's copy of a contract decides nothing, but a person should know if it differs."""
-    drawn = {cell.id: cell.source.split() for cell in work.lesson.cells}
-    handed_in = {cell.id: cell.source.split() for cell in work.document.cells}
+    drawn = {cell.id: _terms(cell.source) for cell in work.lesson.cells}
+    handed_in = {cell.id: _terms(cell.source) for cell in work.document.cells}
     changed = [
         name
         for name in work.lesson.points
@@ -69,6 +70,11 @@ def with_contract_notes(work: Work) -> Work:
         f"{work.student}: it was edited, or is another student's. The drawn contract was graded."
     )
     return replace(work, notes=(*work.notes, note))
+
+
+def _terms(contract: str) -> list[str]:
+    """Without the point, which release 0.1 did not print."""
+    return contract.partition(WEIGHTED_POINT)[0].split()
 
 
 def _path(folder: ClassFolder, exam: AssignmentSettings) -> Path:

@@ -11,7 +11,7 @@ from collatelab.core.errors import UserError
 from collatelab.course.assignment import AssignedExercise, Assignment
 from collatelab.course.exams.family import Contract, Family, find_family
 from collatelab.course.fingerprints import contract_fingerprint
-from collatelab.notebook.outline import EXAM_OPENING, LessonCell
+from collatelab.notebook.outline import EXAM_OPENING, WEIGHTED_POINT, LessonCell
 
 if TYPE_CHECKING:
     from collatelab.course.exercise import Exercise
@@ -135,7 +135,9 @@ def _exercise_cells(position: int, family: Family, number: int | None) -> list[L
     if number is not None:
         contract = family.contract(number)
         task = family.task(contract)
-        prose, body, example = task.prose, task.solution, worked_example(family, contract)
+        point = " ".join(d.words.format(*contract["keys"]) for d in family.demands if d.is_point)
+        prose = f"{task.prose}\n\n{WEIGHTED_POINT} {point}"
+        body, example = task.solution, worked_example(family, contract)
     heading = (
         f"Exercise {position}: `{name}` ({family.points} points, about {family.minutes} minutes)"
     )

@@ -14,12 +14,13 @@ def exercise_text(result: ExerciseResult) -> str:
     groups = "\n".join(f"{name}: {verdict}" for name, verdict in words.group_lines(result))
     marks = [words.band(result)]
     marks += [_wrap(f"{state + ':':8}{text}") for state, text in words.clause_lines(result)]
+    when = _wrap(words.when(result))
     parts = [
         *("\n".join(filter(None, [label, _wrap(text)])) for label, text in words.diagnosis(result)),
         *map(_wrap, result.notes),
         *evidence_parts(result.evidence, words.symptom_of_named(result)),
         _block(words.where(result), result.line.text if result.line else ""),
-        _block(_wrap(f"{result.condition} This passes:"), result.passing_call or ""),
+        _block(when, result.passing_call or "") or when,
         "\n".join(filter(None, [*marks, groups])),
     ]
     return titled(words.headline(result), parts)

@@ -57,6 +57,10 @@ def symptom_of_named(result: ExerciseResult) -> str:
     return result.symptom if result.symptom and has_marks and result.symptom not in said else ""
 
 
+def when(result: ExerciseResult) -> str:
+    return (result.condition or "") + (" This passes:" if result.passing_call else "")
+
+
 def where(result: ExerciseResult) -> str:
     return f"Line {result.line.number} {result.line.remark}:" if result.line else ""
 
