@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from collatelab import data
+from collatelab.course import catalog
 from collatelab_key.lesson_12_language_models import (
     block_mask,
     causal_lm_collate,
@@ -11,6 +12,7 @@ from collatelab_key.lesson_12_language_models import (
     mlm_collate,
     pack_sequences,
 )
+from support.wrong_answers import is_in_band, verdict
 
 PAD, END, BLANK = 0, 2, 7999
 TEXTS = [[*text, END] for text in data.glosses().tokens[:24]]
@@ -66,7 +68,8 @@ def test_causal_batches_equal_the_seq2seq_collators(transformers, tokenizer):
 def test_the_language_model_collator_ignores_an_end_token_that_pads(transformers, tokenizer):
     tokenizer.pad_token = f"w{END}"
     collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
-    mistaken = causal_lm_collate.compares_labels([{"prompt": [], "answer": t} for t in TEXTS], END)
+    slip = next(m for m in causal_lm_collate.exercise.mistakes if m.name == "end-token-ignored")
+    mistaken = slip.answer([{"prompt": [], "answer": t} for t in TEXTS], END)
     assert_same(mistaken, collator([{"input_ids": text} for text in TEXTS]))
 
 
@@ -126,3 +129,117 @@ def test_the_masking_collator_gets_full_marks_for_its_random_draws(transformers,
     draws = mlm_collate.twice(answer, **settings)
     for name, holds in mlm_collate.exercise.groups[-1].properties.items():
         assert holds(draws, **settings) is None, name
+
+
+def slipped(name, changes):
+    """The verdict on the lesson's own solution, with each text in `changes` replaced."""
+    code = catalog.lesson_of(name).cell("answer", name).source
+    for old, new in changes.items():
+        assert code.count(old) == 1, old
+        code = code.replace(old, new)
+    return verdict(name, code)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {'["input_ids"] += sequence': '["input_ids"] += [0] * len(sequence)'},
+        {"sequence = sequences[index]": "sequence = [0] * len(sequences[index])"},
+        {"sequence = sequences[index]": "sequence = [0] * len(sequences[index])", "[0]}": "[]}"},
+    ],
+    ids=["ids", "ids and labels", "with a second slip"],
+)
+def test_packs_whose_ids_are_all_zero_earn_at_most_15_percent(changes):
+    result = slipped("pack_sequences", changes)
+    assert is_in_band(result, "no-work")
+    assert result.mistake == "ids-left-at-zero"
+
+
+RAND, ROWS = "torch.rand(ids.shape)", "torch.tensor(rows, dtype=torch.int64)"
+FROM_THE_END = """
+    ids = torch.full(mask.shape, pad_id)
+    for row, prompt in zip(ids, prompts):
+        row[-len(prompt):] = torch.tensor(prompt, dtype=torch.int64)
+    return {"""
+MASK_FROM_THE_END = """
+    for row, prompt in zip(mask, prompts):
+        row[-len(prompt):] = True
+    return {"""
+ON_THE_RIGHT = {
+    "[pad_id] * count + prompt": "prompt + [pad_id] * count",
+    ">= torch.tensor(spare)": "< longest - torch.tensor(spare)",
+}
+SLIPS = [
+    (
+        "causal_lm_collate",
+        {"(rows, batch_first=True, padding_value=pad_id)": "(labels, True, -100)"},
+        "labels-share-the-inputs",
+        "misses",
+    ),
+    (
+        "mlm_collate",
+        {"masked_fill(chosen": "masked_fill_(chosen", "masked_fill(~": "masked_fill_(~"},
+        "labels-share-the-inputs",
+        "misses",
+    ),
+    (
+        "pack_sequences",
+        {'["input_ids"] += sequence': '["input_ids"] += [-100, *sequence[1:]]'},
+        "labels-share-the-inputs",
+        "misses",
+    ),
+    ("mlm_collate", {RAND: "torch.randn(ids.shape)"}, "randn-for-rand", "misses"),
+    (
+        "mlm_collate",
+        {RAND: "pad_sequence([torch.randn(len(row)) for row in rows], True)"},
+        "randn-for-rand-in-each-row",
+        "misses",
+    ),
+    (
+        "left_pad_prompts",
+        {"\n    return {": FROM_THE_END, ROWS: "ids"},
+        "row-sliced-from-minus-zero",
+        "slip",
+    ),
+    (
+        "left_pad_prompts",
+        {
+            "\n    return {": MASK_FROM_THE_END,
+            "(mask.cumsum(1) - 1)": "(torch.arange(longest) - torch.tensor(spare)[:, None])",
+        },
+        "mask-sliced-from-minus-zero",
+        "slip",
+    ),
+    (
+        "left_pad_prompts",
+        ON_THE_RIGHT | {".clamp(min=0)": " * mask"},
+        "padded-on-the-right",
+        "zero",
+    ),
+    ("left_pad_prompts", ON_THE_RIGHT, "padded-on-the-right-with-running-positions", "zero"),
+    (
+        "causal_lm_collate",
+        {
+            "=pad_id": '=pad_id, padding_side="left"',
+            "=-100": '=-100, padding_side="left"',
+            "lengths.max())) <": "lengths.max())).flip(0) <",
+        },
+        "padded-on-the-left",
+        "slip",
+    ),
+    ("block_mask", {"tril": "triu"}, "looks-forwards", "misses"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "mistake", "band"), SLIPS, ids=[f"{s[0]}-{s[2]}" for s in SLIPS]
+)
+def test_a_slip_gets_its_own_name_and_no_other(name, changes, mistake, band):
+    result = slipped(name, changes)
+    assert (result.mistakes, result.band) == ([mistake], band)
+
+
+def test_a_draw_that_is_wrong_in_another_way_is_not_called_randn():
+    result = slipped("mlm_collate", {RAND: f"({RAND} * 2 - 0.7)"})
+    assert result.band == "misses"
+    assert not any("randn" in mistake for mistake in result.mistakes)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, uneven_lengths
+from collatelab_key.lesson_12_language_models.slips import add_padded_labels, add_padding_slips
 
 Sample = dict[str, list[int]]
 Batch = dict[str, Tensor]
@@ -52,9 +53,23 @@ exercise = Exercise(
         "`pad_sequence(labels, batch_first=True, padding_value=-100)`. The mask is "
         "`torch.arange(L) < lengths[:, None]`.",
     ],
-    why="The labels and the mask come from lengths, never from values, so the end token stays a "
+    why="The labels and the mask come from lengths, never from values, so the EOS token stays a "
     "target even when it is also the pad id. Nothing is shifted, because the loss does that.",
 )
+exercise.point(
+    "`labels` holds the answer's ids, its EOS token too, and -100 on the prompt and the padding.",
+    "labels",
+    groups=["basics", "real glosses"],
+)
+exercise.point(
+    "A row is the prompt and then the answer, and the mask is `True` on both.",
+    "input_ids",
+    "attention_mask",
+)
+exercise.clause(
+    "The padding is `pad_id`, which may be a real token too.", groups=["pad ids", "real glosses"]
+)
+exercise.clause("A prompt may be empty, and ids arrive exactly as they were.", groups=["edges"])
 
 
 def samples(*pairs: tuple[list[int], list[int]]) -> list[Sample]:
@@ -123,101 +138,126 @@ def from_two_lengths(batch: list[Sample], pad_id: int) -> Batch:
     return {"input_ids": ids, "attention_mask": mask, "labels": ids.where(mask & past_prompt, -100)}
 
 
-@exercise.mistake(
-    "end-token-ignored",
-    "Every label that equals `pad_id` has become -100. When that id is also the end token, the "
-    "model is never taught to stop. What else could tell you where the filler starts?",
+def lengths(given: Named) -> list[int]:
+    return [len(sample["prompt"]) + len(sample["answer"]) for sample in given["batch"]]
+
+
+exercise.feature(
+    "the rows differ in length",
+    lambda given: len(set(lengths(given))) > 1,
+    lambda given: [{"batch": [sample, sample]} for sample in given["batch"][:4]],
 )
-def compares_labels(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"labels": right["labels"].masked_fill(right["labels"] == pad_id, -100)}
 
 
-@exercise.mistake(
-    "mask-from-pad-id",
-    "The mask hides every token that equals `pad_id`, but that id can be a real token too. Does "
-    "your mask come from the values, or from the lengths?",
+@exercise.edit(
+    "prompt-in-the-loss",
+    "The prompt's tokens are labels too, so the model is trained to generate the question. What "
+    "should stand in their place?",
+    "misses",
 )
-def compares_ids(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"attention_mask": right["input_ids"] != pad_id}
+def learns_prompt(batch: Named, given: Named) -> Named:
+    return {"labels": batch["input_ids"].masked_fill(~batch["attention_mask"], -100)}
 
 
-@exercise.mistake(
-    "filler-found-by-value",
-    "The mask and the labels both treat every `pad_id` as filler, so a real end token is hidden, "
-    "and the model is never taught to stop. What do you know about a row before you pad it?",
+@exercise.edit(
+    "answer-left-out-of-the-loss",
+    "The prompt has labels, and the answer has -100. Which of the two should the model learn?",
+    "misses",
 )
-def compares_both(batch: list[Sample], pad_id: int) -> Batch:
-    return compares_ids(batch, pad_id) | {"labels": compares_labels(batch, pad_id)["labels"]}
+def learns_only_prompt(batch: Named, given: Named) -> Named:
+    is_prompt = batch["attention_mask"] & (batch["labels"] == -100)
+    return {"labels": batch["input_ids"].where(is_prompt, -100)}
 
 
-@exercise.mistake(
+@exercise.edit(
+    "first-answer-token-ignored",
+    "The answer's first token has -100 too. Where does your slice for the prompt end?",
+    "misses",
+)
+def one_too_many(batch: Named, given: Named) -> Named:
+    is_first = (batch["labels"] != -100).cumsum(1) == 1
+    return {"labels": batch["labels"].masked_fill(is_first, -100)}
+
+
+@exercise.edit(
     "labels-shifted-twice",
     "The labels are moved one place to the left. Some training loops want that, but this loss "
     "shifts them itself, so the model would learn the token after next. Which token should "
     "`labels[i, t]` match?",
-    convention=True,
+    "misses",
 )
-def shifted(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    labels = right["labels"].roll(-1, 1)
-    labels[:, -1] = -100
-    return right | {"labels": labels}
+def shifted(batch: Named, given: Named) -> Named:
+    return {"labels": torch.nn.functional.pad(batch["labels"][:, 1:], (0, 1), value=-100)}
 
 
-@exercise.mistake(
-    "prompt-in-the-loss",
-    "The prompt's tokens are labels too, so the model is trained to write the question. What "
-    "should stand in their place?",
+add_padded_labels(exercise)
+
+
+@exercise.edit(
+    "end-token-ignored",
+    "Every label that equals `pad_id` has become -100. When that id is also the EOS token, the "
+    "model is never taught to stop. What else could tell you where the padding starts?",
+    "misses",
 )
-def learns_prompt(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"labels": right["input_ids"].masked_fill(~right["attention_mask"], -100)}
+def compares_labels(batch: Named, given: Named) -> Named:
+    return {"labels": batch["labels"].masked_fill(batch["labels"] == given["pad_id"], -100)}
 
 
-@exercise.mistake(
-    "labels-padded-with-pad-id",
-    "The labels are padded with `pad_id`, so the model is trained to write filler. Which value "
-    "does the loss ignore?",
+@exercise.edit(
+    "filler-found-by-value",
+    "The mask and the labels both treat every `pad_id` as padding, so a real EOS token is hidden, "
+    "and the model is never taught to stop. What do you know about a row before you pad it?",
+    "misses",
 )
-def learns_filler(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"labels": right["labels"].masked_fill(~right["attention_mask"], pad_id)}
+def compares_both(batch: Named, given: Named) -> Named:
+    return compares_labels(batch, given) | {"attention_mask": batch["input_ids"] != given["pad_id"]}
 
 
-@exercise.mistake(
-    "labels-share-the-inputs",
-    "`input_ids` holds -100 wherever the labels do, and an embedding has no such row. Are the two "
-    "one tensor under two names?",
+MINUS_ZERO = "Do you write to `row[-count:]`? When `count` is 0, that is the whole row."
+
+
+@exercise.edit(
+    "labels-sliced-from-minus-zero",
+    f"A row that needs no padding has -100 for every label. {MINUS_ZERO}",
+    "misses",
 )
-def one_tensor(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"input_ids": right["labels"]}
+def longest_unlabelled(batch: Named, given: Named) -> Named:
+    return {"labels": batch["labels"].masked_fill(batch["attention_mask"][:, -1:], -100)}
 
 
-@exercise.mistake(
-    "pad-id-hard-coded", "The filler is always 0, whatever `pad_id` says. Do you pass it on?"
+@exercise.edit(
+    "mask-sliced-from-minus-zero",
+    f"A row that needs no padding has a mask that is all `False`. {MINUS_ZERO}",
+    "misses",
 )
-def pads_with_zero(batch: list[Sample], pad_id: int) -> Batch:
-    return reference(batch, 0)
+def longest_hidden(batch: Named, given: Named) -> Named:
+    return {"attention_mask": batch["attention_mask"] & ~batch["attention_mask"][:, -1:]}
 
 
-@exercise.mistake(
-    "mask-of-integers",
-    "The mask holds int64 ones and zeros, as Hugging Face's tokenizers give. Which dtype does the "
-    "contract ask for?",
-    convention=True,
+@exercise.edit(
+    "mask-hides-the-prompt",
+    "The mask is `False` on the prompt, so the model cannot read the question. The labels say "
+    "what is learnt, and the mask what is read.",
+    "misses",
 )
-def integer_mask(batch: list[Sample], pad_id: int) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"attention_mask": right["attention_mask"].long()}
+def mask_from_labels(batch: Named, given: Named) -> Named:
+    return {"attention_mask": batch["labels"] != -100}
+
+
+exercise.shares(
+    "slip",
+    common.mask_from_values("attention_mask", "input_ids", "pad_id"),
+    common.padded_on_the_left(lengths, *exercise.fields),
+)
+exercise.shares("misses", common.aliased("input_ids", "labels", name="labels-share-the-inputs"))
+add_padding_slips(exercise, "labels")
 
 
 @exercise.mistake(
     "padding-written-into-samples",
-    "The call changes the samples themselves, as `prompt += answer` does. Next epoch the data set "
-    "would hand out the changed lists. Can you build a new one?",
+    "The call mutates the samples, as `prompt += answer` does. Next epoch the dataset would hand "
+    "out the changed lists. Can you build a new one?",
+    "slip",
     manner="inputs",
 )
 def extends_prompt(batch: list[Sample], pad_id: int) -> Batch:

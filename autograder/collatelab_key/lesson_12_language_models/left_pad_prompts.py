@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, uneven_lengths
+from collatelab_key.lesson_12_language_models.slips import add_padding_slips
 
 Prompts = list[list[int]]
 Batch = dict[str, Tensor]
@@ -35,10 +36,10 @@ exercise = Exercise(
     fields=("input_ids", "attention_mask", "position_ids"),
     shrink=partial(smaller_batches, shorten=lambda prompt: [prompt[: len(prompt) // 2]]),
     hints=[
-        "For each prompt, work out how many fillers go before it. All three fields follow from "
+        "For each prompt, work out how many pad tokens go before it. All three fields follow from "
         "that number.",
         "A running count of the mask numbers the real tokens from 1. Take 1 away, and see to the "
-        "filler, which is then at -1.",
+        "padding, which is then at -1.",
         "Each row is `[pad_id] * (L - len(prompt)) + prompt`. The mask is "
         "`torch.arange(L) >= L - lengths[:, None]`, and the positions are "
         "`(mask.cumsum(1) - 1).clamp(min=0)`.",
@@ -46,6 +47,14 @@ exercise = Exercise(
     why="Every prompt ends in the last column, which is where the next token is read. Positions "
     "count real tokens only, so a prompt has the same ones in any batch.",
 )
+exercise.point(
+    "The padding comes before each prompt, and the mask is `True` on the prompt.",
+    "input_ids",
+    "attention_mask",
+)
+exercise.point("The positions count from 0 along the prompt.", "position_ids")
+exercise.clause("The padding is `pad_id`, which may be a real token too.", groups=["pad ids"])
+exercise.clause("A prompt may be empty, and ids arrive exactly as they were.", groups=["edges"])
 
 
 @exercise.cases("basics", weight=4)
@@ -99,73 +108,132 @@ def from_offsets(prompts: Prompts, pad_id: int) -> Batch:
     return {"input_ids": ids, "attention_mask": places >= 0, "position_ids": places.relu()}
 
 
-def with_positions(batch: Batch, on_real: Tensor, on_filler: int = 0) -> Batch:
-    return batch | {"position_ids": on_real.where(batch["attention_mask"], on_filler)}
+def padding_last(batch: Named, given: Named, *fields: str) -> Named:
+    lengths = [len(prompt) for prompt in given["prompts"]]
+    return {key: torch.stack([*map(torch.roll, batch[key], lengths)]) for key in fields}
 
 
-@exercise.mistake(
-    "positions-count-left-padding",
-    "The positions count the filler too, so a prompt's first token has a position that depends on "
-    "its neighbours. Where should the count start in each row?",
+WRONG_SIDE = (
+    "The padding comes after each prompt, so the last column is not every prompt's last token. "
+    "Which side should it be on?"
 )
-def plain_arange(prompts: Prompts, pad_id: int) -> Batch:
-    right = reference(prompts, pad_id)
-    return right | {"position_ids": torch.arange(max(map(len, prompts))).repeat(len(prompts), 1)}
 
 
-@exercise.mistake(
-    "positions-start-at-one",
-    "The real tokens are numbered from 1. Which position does a prompt's first token have when it "
-    "is alone?",
+@exercise.edit("padded-on-the-right", WRONG_SIDE, "no-work")
+def right_padded(batch: Named, given: Named) -> Named:
+    return padding_last(batch, given, *exercise.fields)
+
+
+@exercise.edit(
+    "padded-on-the-right-with-running-positions",
+    f"{WRONG_SIDE} There, a running count of the mask would give it position 0.",
+    "no-work",
 )
-def counts_from_one(prompts: Prompts, pad_id: int) -> Batch:
-    right = reference(prompts, pad_id)
-    return with_positions(right, right["position_ids"] + 1)
+def right_padded_and_counted(batch: Named, given: Named) -> Named:
+    moved = right_padded(batch, given)
+    return moved | {"position_ids": (moved["attention_mask"].cumsum(1) - 1).relu()}
 
 
-@exercise.mistake(
-    "filler-at-position-minus-one",
-    "The filler has position -1. An embedding looks up every position, masked or not, and refuses "
-    "that one. What does the contract put there?",
+@exercise.edit("ids-padded-on-the-right", f"Look at `input_ids`. {WRONG_SIDE}", "misses")
+def only_ids_moved(batch: Named, given: Named) -> Named:
+    return padding_last(batch, given, "input_ids")
+
+
+@exercise.edit(
+    "mask-padded-on-the-right",
+    "The mask is `True` at the start of each row, as for padding on the right. In which columns "
+    "should a short prompt stand?",
+    "misses",
 )
-def unclamped(prompts: Prompts, pad_id: int) -> Batch:
-    right = reference(prompts, pad_id)
-    return with_positions(right, right["position_ids"], -1)
+def only_mask_moved(batch: Named, given: Named) -> Named:
+    return padding_last(batch, given, "attention_mask")
 
 
-@exercise.mistake(
-    "padded-on-the-right",
-    "The filler comes after each prompt, so the last column is not every prompt's last token. "
-    "Which side should it be on?",
-)
-def right_padded(prompts: Prompts, pad_id: int) -> Batch:
-    return {
-        key: torch.stack([row.roll(len(prompt)) for row, prompt in zip(field, prompts)])
-        for key, field in reference(prompts, pad_id).items()
-    }
-
-
-@exercise.mistake(
+@exercise.edit(
     "prompts-reversed",
-    "The filler is on the left, but each prompt reads backwards. If you flip the padded batch, "
+    "The padding is on the left, but each prompt reads backwards. If you flip the padded batch, "
     "what must you do to each prompt first?",
+    "misses",
 )
-def flipped_once(prompts: Prompts, pad_id: int) -> Batch:
-    return reference([prompt[::-1] for prompt in prompts], pad_id)
+def flipped_once(batch: Named, given: Named) -> Named:
+    return {"input_ids": padding_last(batch, given, "input_ids")["input_ids"].flip(1)}
+
+
+@exercise.edit(
+    "positions-count-left-padding",
+    "Every row's positions are the column numbers, so the padding is counted too. Where should "
+    "the count start in each row?",
+    "misses",
+)
+def plain_arange(batch: Named, given: Named) -> Named:
+    return {"position_ids": torch.ones_like(batch["position_ids"]).cumsum(1) - 1}
+
+
+@exercise.edit(
+    "positions-are-columns",
+    "The padding has position 0, but each real token has its column's number, which depends on "
+    "the other prompts. Which position does a prompt's first token have when it is alone?",
+    "misses",
+)
+def masked_arange(batch: Named, given: Named) -> Named:
+    return {"position_ids": plain_arange(batch, given)["position_ids"] * batch["attention_mask"]}
+
+
+@exercise.edit(
+    "positions-start-at-one",
+    "The real tokens are numbered from 1. Which position should a prompt's first token have?",
+    "misses",
+)
+def counts_from_one(batch: Named, given: Named) -> Named:
+    return {"position_ids": batch["position_ids"] + batch["attention_mask"]}
+
+
+@exercise.edit(
+    "filler-at-position-minus-one",
+    "The padding has position -1. An embedding looks up every position, masked or not, and "
+    "refuses that one. What does the contract put there?",
+    "slip",
+    form=True,
+)
+def unclamped(batch: Named, given: Named) -> Named:
+    return {"position_ids": batch["position_ids"].where(batch["attention_mask"], -1)}
+
+
+@exercise.edit(
+    "padding-at-position-one",
+    "The padding has position 1, as some libraries give it. What does the contract put there?",
+    "slip",
+    convention=True,
+)
+def padding_at_one(batch: Named, given: Named) -> Named:
+    return {"position_ids": batch["position_ids"].where(batch["attention_mask"], 1)}
+
+
+MINUS_ZERO = (
+    "Do you slice at `-len(prompt)`? For an empty prompt that is 0, the start of the row, so "
+    "`row[-0:]` is all of it."
+)
+
+
+@exercise.edit(
+    "mask-sliced-from-minus-zero", f"An empty prompt's mask is all `True`. {MINUS_ZERO}", "slip"
+)
+def empty_row_is_real(batch: Named, given: Named) -> Named:
+    mask = batch["attention_mask"]
+    return {"attention_mask": mask | ~mask.any(1, keepdim=True)}
 
 
 @exercise.mistake(
-    "mask-from-pad-id",
-    "The mask hides every token that equals `pad_id`, but that id can be a real token too. Does "
-    "your mask come from the values, or from the lengths?",
+    "row-sliced-from-minus-zero",
+    f"The call raises when an empty prompt stands beside a longer one. {MINUS_ZERO}",
+    "slip",
 )
-def compares_with_pad(prompts: Prompts, pad_id: int) -> Batch:
+def writes_from_the_end(prompts: Prompts, pad_id: int) -> Batch:
     right = reference(prompts, pad_id)
-    return right | {"attention_mask": right["input_ids"] != pad_id}
+    for row, prompt in zip(right["input_ids"], prompts):
+        row[-len(prompt) :] = torch.tensor(prompt, dtype=torch.int64)
+    return right
 
 
-@exercise.mistake(
-    "pad-id-hard-coded", "The filler is always 0, whatever `pad_id` says. Do you pass it on?"
-)
-def pads_with_zero(prompts: Prompts, pad_id: int) -> Batch:
-    return reference(prompts, 0)
+exercise.shares("slip", common.mask_from_values("attention_mask", "input_ids", "pad_id"))
+add_padding_slips(exercise, "position_ids")

@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import freeze
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Answer, Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
+from collatelab_key.lesson_12_language_models.slips import add_padded_labels, add_padding_slips
 
 Texts = list[list[int]]
 Batch = dict[str, Tensor]
 
 SLACK = 0.05
 ROWS, COLUMNS = 40, 200
+AGAIN = "the second call"
 
 
 def padded(batch: Texts, pad_id: int) -> tuple[Tensor, Tensor]:
@@ -49,7 +51,7 @@ exercise = Exercise(
     hints=[
         "Pad first. Then make one `bool` tensor `[B, L]` of the chosen positions, and derive both "
         "the inputs and the labels from it.",
-        "`torch.rand(shape) < rate` is `True` at about that share of positions. Filler must never "
+        "`torch.rand(shape) < rate` is `True` at about that share of positions. Padding must never "
         "be chosen, and the labels need the tokens as they were before any was hidden.",
         "`chosen = (torch.rand(ids.shape) < rate) & mask`. The inputs are "
         "`ids.masked_fill(chosen, mask_id)`, and the labels `ids.masked_fill(~chosen, -100)`.",
@@ -57,6 +59,22 @@ exercise = Exercise(
     why="One draw decides both fields, so they always agree. `masked_fill` returns a new tensor, "
     "so the labels are taken from tokens that are not yet hidden. The draw is made at every call, "
     "so each epoch asks new questions.",
+)
+exercise.point(
+    "A chosen token is `mask_id` in the inputs, and the only kind with a label. Padding is never "
+    "chosen, and the mask is `True` on every real token.",
+    groups=["basics", "one draw"],
+)
+exercise.point(
+    "Each real token is chosen with probability `rate`, afresh at every call.",
+    "share hidden",
+    "any token",
+    "new each call",
+    groups=["random draws"],
+)
+exercise.clause("The three fields agree at any rate.", "fields agree")
+exercise.clause(
+    "A text may be empty, or hold `pad_id` or `mask_id`, and ids arrive exactly.", groups=["edges"]
 )
 
 
@@ -83,13 +101,31 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call([[4], rng.choices(range(4, 10), k=rng.randint(520, 600))], 0, 3, 1.0)
 
 
+def labels_agree(result: Batch, batch: Texts, pad_id: int, mask_id: int, rate: float) -> str | None:
+    hidden = torch.as_tensor(result["input_ids"]) == mask_id
+    if torch.equal(hidden, torch.as_tensor(result["labels"]) != -100):
+        return None
+    return "The labels that are not -100 are not just those of the hidden tokens."
+
+
+@exercise.cases("one draw", weight=0, properties={"labels agree": labels_agree})
+def one_draw(rng: random.Random) -> Iterator[Call]:
+    yield call([list(range(10, 26)), list(range(30, 46))], 0, 3, 0.5)
+
+
 def long_texts() -> Texts:
     return [list(range(10, 10 + COLUMNS - 2 * row)) for row in range(ROWS)]
 
 
-def twice(answer: Any, **settings: Any) -> list[Any]:
+def twice(answer: Any, **settings: Any) -> Any:
+    """The first result's fields stay on top, where the mistakes' edits find them."""
     # The texts are made here, because comparing so many inputs before and after would be slow.
-    return [answer(long_texts(), **settings), answer(long_texts(), **settings)]
+    first, second = answer(long_texts(), **settings), answer(long_texts(), **settings)
+    return {**first, AGAIN: second} if isinstance(first, Mapping) else first
+
+
+def both(draws: Named) -> list[Batch]:
+    return [{key: draws[key] for key in draws if key != AGAIN}, draws[AGAIN]]
 
 
 def paste_twice(**settings: Any) -> str:
@@ -107,8 +143,8 @@ def chosen_in(batch: Batch, mask_id: int) -> Tensor:
     return batch["input_ids"] == mask_id
 
 
-def consistent(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
-    for batch in draws:
+def consistent(draws: Named, pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
+    for batch in both(draws):
         want = hiding(chosen_in(batch, mask_id) & REAL, IDS.where(REAL, pad_id), REAL, mask_id)
         if difference := first_difference(freeze(want), freeze(batch)):
             return (
@@ -117,17 +153,17 @@ def consistent(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15
     return None
 
 
-def right_share(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
-    for batch in draws:
+def right_share(draws: Named, pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
+    for batch in both(draws):
         share = float(chosen_in(batch, mask_id)[REAL].float().mean())
         if abs(share - rate) > SLACK:
             return f"{share:.1%} of the real tokens are hidden, and `rate` is {rate}."
     return None
 
 
-def spread(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
+def spread(draws: Named, pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
     """Each test is on some 1,200 tokens or more, so a fair draw all but never fails it."""
-    shared = chosen_in(draws[0], mask_id)[:, : int(REAL[-1].sum())]
+    shared = chosen_in(draws, mask_id)[:, : int(REAL[-1].sum())]
     if (shared == shared[0]).all():
         return "Every row has the same positions hidden."
     for name, parts in (("rows", shared.chunk(4)), ("positions", shared.chunk(4, 1))):
@@ -137,8 +173,8 @@ def spread(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15) ->
     return None
 
 
-def fresh(draws: list[Batch], pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
-    same = torch.equal(chosen_in(draws[0], mask_id), chosen_in(draws[1], mask_id))
+def fresh(draws: Named, pad_id: int, mask_id: int, rate: float = 0.15) -> str | None:
+    same = torch.equal(chosen_in(draws, mask_id), chosen_in(draws[AGAIN], mask_id))
     return "Two calls on the same texts hide the same tokens." if same else None
 
 
@@ -188,81 +224,163 @@ def exact_count_in_each_row(batch: Texts, pad_id: int, mask_id: int, rate: float
     }
 
 
-@exercise.mistake(
-    "filler-is-chosen",
-    "Filler is chosen too, so the model is asked to guess padding. What must the draw be combined "
-    "with?",
+def originals(batch: Named) -> Tensor:
+    return batch["labels"].where(batch["labels"] != -100, batch["input_ids"])
+
+
+@exercise.edit(
+    "tokens-left-visible",
+    "The chosen tokens are still in `input_ids`, so the model can simply copy them. Do you keep "
+    "the result of `masked_fill`?",
+    "misses",
 )
-def hides_filler(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    ids, real = padded(batch, pad_id)
-    return hiding(torch.rand(ids.shape) < rate, ids, real, mask_id)
+def hides_nothing(batch: Named, given: Named) -> Named:
+    return {"input_ids": originals(batch)}
 
 
-@exercise.mistake(
-    "labels-taken-after-hiding",
-    "The labels hold `mask_id`, so the model would learn to answer with the blank itself. Do you "
-    "copy the tokens before you hide them?",
-)
-def labels_are_blanks(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    right = reference(batch, pad_id, mask_id, rate)
-    return right | {"labels": right["labels"].masked_fill(right["labels"] != -100, mask_id)}
-
-
-@exercise.mistake(
-    "visible-tokens-in-the-loss",
-    "Tokens that were not hidden have labels too, and the model can simply copy those. Which "
-    "positions should the loss ignore?",
-)
-def labels_everywhere(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    ids, real = padded(batch, pad_id)
-    return reference(batch, pad_id, mask_id, rate) | {"labels": ids.masked_fill(~real, -100)}
-
-
-@exercise.mistake(
+@exercise.edit(
     "hidden-tokens-masked-out",
     "The attention mask is `False` on the hidden tokens. They are still real positions, which the "
     "model has to fill in. Which of your two masks did you return, and was it changed?",
+    "misses",
 )
-def two_masks_confused(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    right = reference(batch, pad_id, mask_id, rate)
-    return right | {"attention_mask": right["attention_mask"] & (right["labels"] == -100)}
+def two_masks_confused(batch: Named, given: Named) -> Named:
+    return {"attention_mask": batch["attention_mask"] & (batch["labels"] == -100)}
+
+
+@exercise.edit(
+    "visible-tokens-in-the-loss",
+    "Tokens that were not hidden have labels too, and the model can simply copy those. Which "
+    "positions should the loss ignore?",
+    "misses",
+)
+def labels_everywhere(batch: Named, given: Named) -> Named:
+    return {"labels": originals(batch).where(batch["attention_mask"], -100)}
+
+
+@exercise.edit(
+    "labels-taken-after-hiding",
+    "The labels hold `mask_id`, so the model would learn to answer with the blank itself. Do you "
+    "copy the tokens before you hide them?",
+    "misses",
+)
+def labels_are_blanks(batch: Named, given: Named) -> Named:
+    return {"labels": batch["input_ids"].where(batch["labels"] != -100, -100)}
+
+
+@exercise.edit(
+    "labels-share-the-inputs",
+    "`input_ids` and `labels` are equal: both hold `mask_id` for a chosen token, and -100 "
+    "elsewhere. Are they one tensor under two names? `clone()` makes a second.",
+    "misses",
+)
+def one_tensor(batch: Named, given: Named) -> Named:
+    return dict.fromkeys(("input_ids", "labels"), labels_are_blanks(batch, given)["labels"])
+
+
+def lengths(given: Named) -> list[int]:
+    return [len(text) for text in given.get("batch") or long_texts()]
+
+
+add_padded_labels(exercise)
+add_padding_slips(exercise, "labels")
+exercise.shares(
+    "slip",
+    common.padded_on_the_left(lengths, *exercise.fields),
+    common.mask_from_values("attention_mask", "input_ids", "pad_id", "attention-mask-from-pad-id"),
+)
+exercise.shares("misses", common.argument_ignored("rate", 0.15))
+
+
+def choosing(choose: Callable[[Tensor, Tensor, float], Tensor]) -> Answer:
+    """An answer that hides what `choose(ids, real, rate)` marks."""
+
+    def answer(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
+        ids, real = padded(batch, pad_id)
+        return hiding(choose(ids, real, rate), ids, real, mask_id)
+
+    return answer
+
+
+@exercise.mistake(
+    "filler-is-chosen",
+    "Padding is chosen too, so the model is asked to guess it. What must the draw be combined "
+    "with?",
+    "misses",
+)
+@choosing
+def hides_padding(ids: Tensor, real: Tensor, rate: float) -> Tensor:
+    return torch.rand(ids.shape) < rate
 
 
 @exercise.mistake(
     "rate-the-other-way-round",
     "`rate` is taken as the share of tokens to keep. Which way does your comparison point?",
+    "misses",
 )
-def keeps_rate(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    return reference(batch, pad_id, mask_id, 1 - rate)
+@choosing
+def keeps_rate(ids: Tensor, real: Tensor, rate: float) -> Tensor:
+    return real & (torch.rand(ids.shape) > rate)
 
 
-@exercise.mistake(
-    "mask-from-pad-id",
-    "Every token that equals `pad_id` is taken for filler, but that id can be a real token too. "
-    "Does your mask come from the values, or from the lengths?",
+NORMAL = (
+    "Tokens are hidden even at a rate of 0, and the share does not follow `rate`. Do you call "
+    "`randn`? Half of its values are negative. `rand` is uniform between 0 and 1."
 )
-def compares_with_pad(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    ids, _ = padded(batch, pad_id)
-    return hiding((ids != pad_id) & (torch.rand(ids.shape) < rate), ids, ids != pad_id, mask_id)
+
+
+@exercise.mistake("randn-for-rand", NORMAL, "misses")
+@choosing
+def normal_draw(ids: Tensor, real: Tensor, rate: float) -> Tensor:
+    return real & (torch.randn(ids.shape) < rate)
+
+
+@exercise.mistake("randn-for-rand-in-each-row", NORMAL, "misses")
+@choosing
+def normal_draws(ids: Tensor, real: Tensor, rate: float) -> Tensor:
+    return pad_sequence([torch.randn(length) < rate for length in real.sum(1).tolist()], True)
 
 
 @exercise.mistake(
     "same-draw-every-call",
-    "Every call hides the same tokens, so each epoch would ask the same questions. Is a generator "
-    "seeded inside your function?",
+    "Two calls hide the same tokens, so each epoch would ask the same questions. Is a generator "
+    "seeded inside your function, or is the choice not random at all?",
+    "misses",
 )
-def seeds_inside(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    ids, real = padded(batch, pad_id)
-    draw = torch.rand(ids.shape, generator=torch.Generator().manual_seed(0))
-    return hiding(real & (draw < rate), ids, real, mask_id)
+@choosing
+def seeds_inside(ids: Tensor, real: Tensor, rate: float) -> Tensor:
+    return real & (torch.rand(ids.shape, generator=torch.Generator().manual_seed(0)) < rate)
 
 
 @exercise.mistake(
     "hidden-tokens-not-scattered",
-    "The right share is hidden, but not all over the batch. Does every token of every row get a "
+    "The hidden tokens are not spread all over the batch. Does every token of every row get a "
     "chance of its own?",
+    "misses",
 )
-def one_draw_for_all_rows(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
-    ids, real = padded(batch, pad_id)
+@choosing
+def one_draw_for_all_rows(ids: Tensor, real: Tensor, rate: float) -> Tensor:
     stripes = (torch.arange(ids.shape[1]) * 0.618 + torch.rand(1, dtype=torch.float64)) % 1
-    return hiding(real & (stripes < rate), ids, real, mask_id)
+    return real & (stripes < rate)
+
+
+@exercise.mistake(
+    "labels-from-another-draw",
+    "At a rate between 0 and 1, the labels are not on the tokens that are hidden. Do you draw "
+    "once, and use that draw for both fields?",
+    "misses",
+)
+def draws_twice(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
+    first, second = (reference(batch, pad_id, mask_id, rate) for _ in range(2))
+    return first | {"labels": second["labels"]}
+
+
+@exercise.mistake(
+    "mask-from-pad-id",
+    "Every token that equals `pad_id` is taken for padding, but that id can be a real token too. "
+    "Does your mask come from the values, or from the lengths?",
+    "slip",
+)
+def compares_with_pad(batch: Texts, pad_id: int, mask_id: int, rate: float = 0.15) -> Batch:
+    ids, _ = padded(batch, pad_id)
+    return hiding((ids != pad_id) & (torch.rand(ids.shape) < rate), ids, ids != pad_id, mask_id)

@@ -2,6 +2,7 @@ import itertools
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,17 @@ from torch import Tensor
 from collatelab import data
 from collatelab.core.values.plain import freeze
 from collatelab.core.values.text import clip, describe
-from collatelab.exercise import Call, Exercise, Property, call
+from collatelab.exercise import (
+    Answer,
+    Call,
+    Exercise,
+    Named,
+    Property,
+    attempt,
+    call,
+    smaller_batches,
+    source,
+)
 from collatelab_key.draw import LARGE_IDS, gloss_samples
 
 Sequences = list[list[int]]
@@ -126,6 +137,12 @@ def full_enough(packs: list[Pack], sequences: Sequences, max_len: int) -> str | 
     return f"The mean pack is {fill:.0%} full, and the least allowed is {LEAST_FILL:.0%}."
 
 
+def shares_a_pack(packs: list[Pack], sequences: Sequences, max_len: int) -> str | None:
+    return None if len(packs) < len(sequences) else "There are no fewer packs than sequences."
+
+
+fewer = partial(smaller_batches, shorten=lambda sequence: [sequence[: (len(sequence) + 1) // 2]])
+
 PROPERTIES = {
     "each sequence once": each_once,
     "no empty pack": none_empty,
@@ -139,6 +156,7 @@ exercise = Exercise(
     reference,
     points=3,
     properties=PROPERTIES,
+    shrink=fewer,
     manners=("inputs", "buffer"),
     hints=[
         "There are two jobs. First choose which indices go together, using only the lengths. Then "
@@ -152,6 +170,22 @@ exercise = Exercise(
     "only the first loop. Every field starts afresh at each sequence, which is what makes a "
     "packed sequence behave as it would alone.",
 )
+exercise.point(
+    "A pack's `input_ids` are its sequences, end to end.", "input_ids", groups=["one pack"]
+)
+exercise.point(
+    "Each sequence is whole in one well-filled pack of at most `max_len` tokens, where its labels "
+    "and positions start afresh and `cu_seqlens` marks its bounds.",
+    *("packs", "each sequence once", "max_len kept", "three quarters full", "shared packs"),
+    *("ids in order", *KEYS[2:]),
+    groups=["basics", "joins", "full packs", "any packing", "one pack", "order"],
+)
+exercise.clause("`input_ids` follows the order of `indices`.", "input_ids")
+exercise.clause("No pack is empty.", "no empty pack")
+exercise.clause("A pack is a dict of 1-D `int64` tensors, with the five keys.", "keys and dtypes")
+exercise.clause(
+    "A sequence has from 1 to `max_len` ids, which arrive exactly.", groups=["edges", "choosing"]
+)
 
 
 def numbered(*lengths: int) -> Sequences:
@@ -159,14 +193,16 @@ def numbered(*lengths: int) -> Sequences:
     return [[next(tokens) for _ in range(length)] for length in lengths]
 
 
-@exercise.cases("basics", weight=5, properties={"packs": names_its_sequences, **PROPERTIES})
+@exercise.cases(
+    "basics", weight=5, properties={"packs": names_its_sequences, **PROPERTIES}, shrink=fewer
+)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(numbered(2, 1, 3, 2), 5)
     yield call(numbered(1, 3, 2, 4, 2), max_len=6)
     yield call(numbered(3, 5, *rng.choices(range(2, 6), k=11)), 9)
 
 
-@exercise.cases("edges", weight=2)
+@exercise.cases("edges", weight=2, shrink=fewer)
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([[5, 6]], 2)
     yield call([[5], [6], [7]], 1)
@@ -178,16 +214,19 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call([tokens for tokens, _ in gloss_samples(rng, 60)], 96)
 
 
-@exercise.cases("choosing", weight=4, properties={"once": each_once, "within max_len": fits})
+@exercise.cases(
+    "choosing", weight=4, properties={"once": each_once, "within max_len": fits}, shrink=fewer
+)
 def choosing(rng: random.Random) -> Iterator[Call]:
     yield call(numbered(3, 3, 3, 3, 3), 7)
 
 
-@exercise.cases("joins", weight=9, properties={key: agrees(key) for key in KEYS[2:]})
+@exercise.cases("joins", weight=9, properties={key: agrees(key) for key in KEYS[2:]}, shrink=fewer)
 def joins(rng: random.Random) -> Iterator[Call]:
     yield call(numbered(2, 3, 1, 4), 20)
 
 
+@exercise.cases("any packing", weight=0, properties={"shared packs": shares_a_pack})
 @exercise.cases("full packs", weight=6, properties={"three quarters full": full_enough})
 def fullness(rng: random.Random) -> Iterator[Call]:
     texts = [text for text in data.glosses().tokens if len(text) <= 30][:200]
@@ -195,6 +234,38 @@ def fullness(rng: random.Random) -> Iterator[Call]:
         "texts = [text for text in data.glosses().tokens if len(text) <= 30][:200]\n"
         '[len(pack["input_ids"]) for pack in pack_sequences(texts, 128)]'
     )
+
+
+def one_pack(answer: Any, sequences: Sequences, max_len: int) -> Named:
+    """Values alone, since the properties see to their form."""
+    packs = [pack for pack in answer(sequences, max_len) if len(pack["indices"])]
+    pack = min(packs, key=lambda pack: len(pack["indices"]))
+    return {
+        key: attempt(lambda value: torch.as_tensor(value).long().flatten(), pack[key])
+        for key in KEYS[1:]
+        if key in pack
+    }
+
+
+def paste_one_pack(sequences: Sequences, max_len: int) -> str:
+    return (
+        f"packs = pack_sequences({source(sequences)}, {max_len})\n"
+        'pack = min((p for p in packs if len(p["indices"])), key=lambda p: len(p["indices"]))\npack'
+    )
+
+
+# Equal sequences that each fill a pack leave no choice, so values can be compared.
+@exercise.cases(
+    "one pack", weight=0, probe=one_pack, paste=paste_one_pack, properties={}, shrink=lambda _: ()
+)
+def no_choice(rng: random.Random) -> Iterator[Call]:
+    for sequence in ([5, 8, 6], [9, 4], [7, 3, 1, 2]):
+        yield call([list(sequence) for _ in range(3)], len(sequence))
+
+
+@exercise.cases("order", weight=0, properties={"ids in order": agrees("input_ids")}, shrink=fewer)
+def order(rng: random.Random) -> Iterator[Call]:
+    yield call(numbered(1, 3, 2, 4, 2), 6)
 
 
 @exercise.also_right
@@ -263,60 +334,163 @@ def longest_topped_up_with_shortest(sequences: Sequences, max_len: int) -> list[
     return packs
 
 
-def changed(packs: list[Pack], key: str, change: Callable[[Pack], Tensor]) -> list[Pack]:
-    return [pack | {key: change(pack)} for pack in packs]
+exercise.feature(
+    "a sequence has `max_len` tokens",
+    lambda given: given["max_len"] in map(len, given["sequences"]),
+    lambda given: [{"max_len": given["max_len"] + 1}],
+)
+exercise.feature(
+    "the sequences do not all fit in one pack",
+    lambda given: sum(map(len, given["sequences"])) > given["max_len"],
+    lambda given: [{"max_len": sum(map(len, given["sequences"])) + 1}],
+)
 
 
-@exercise.mistake(
+def in_each_pack(change: Callable[[Pack], Pack]) -> Answer:
+    """An edit of a list of packs, or of the fields that `one_pack` gives."""
+
+    def edit(found: Named, given: Named) -> Named:
+        if "result" in found:
+            return {"result": [pack | change(pack) for pack in found["result"]]}
+        return change(found)
+
+    return edit
+
+
+@exercise.edit(
+    "ids-left-at-zero",
+    "`input_ids` holds only zeros. Are the sequences ever copied into it?",
+    "no-work",
+)
+@in_each_pack
+def zeros(pack: Pack) -> Pack:
+    return {"input_ids": torch.zeros_like(pack["input_ids"])}
+
+
+@exercise.edit(
     "positions-run-on",
-    "The positions are right for a sequence that is alone in its pack, and wrong once it has "
-    "company. Does the count start again at each sequence?",
+    "The positions go wrong once a sequence has company in its pack. Does the count start again "
+    "at each sequence?",
+    "misses",
 )
-def one_arange(sequences: Sequences, max_len: int) -> list[Pack]:
-    packs = reference(sequences, max_len)
-    return changed(packs, "position_ids", lambda pack: torch.arange(len(pack["input_ids"])))
+@in_each_pack
+def one_arange(pack: Pack) -> Pack:
+    return {"position_ids": torch.arange(len(pack["input_ids"]))}
 
 
-@exercise.mistake(
+@exercise.edit(
     "labels-cross-the-join",
-    "The labels are wrong, even for a sequence on its own. They copy the ids, except that one "
-    "sequence's end must never be asked to predict the next one's start. Which labels are -100?",
+    "A sequence's first token keeps its label, so the end of the one before it is asked to "
+    "predict it. Which labels are -100?",
+    "misses",
 )
-def copies_ids(sequences: Sequences, max_len: int) -> list[Pack]:
-    return changed(reference(sequences, max_len), "labels", lambda pack: pack["input_ids"].clone())
+@in_each_pack
+def copies_ids(pack: Pack) -> Pack:
+    return {"labels": pack["input_ids"]}
 
 
-@exercise.mistake(
+@exercise.edit(
+    "later-joins-not-ignored",
+    "The labels go wrong once a sequence has company in its pack. Does each sequence's first "
+    "token get -100, or only the pack's?",
+    "misses",
+)
+@in_each_pack
+def only_the_first(pack: Pack) -> Pack:
+    return {"labels": torch.cat([pack["labels"][:1], pack["input_ids"][1:]])}
+
+
+@exercise.edit(
+    "last-token-ignored",
+    "A sequence's last token has -100, and its first keeps its label. The loss shifts the labels "
+    "itself: which token cannot be predicted from the one before it?",
+    "misses",
+)
+@in_each_pack
+def ignores_ends(pack: Pack) -> Pack:
+    return {"labels": pack["input_ids"].index_fill(0, pack["cu_seqlens"][1:] - 1, -100)}
+
+
+@exercise.edit(
+    "labels-share-the-inputs",
+    "`input_ids` holds -100 where the labels do, and an embedding has no such row. Are the two "
+    "one tensor or list under two names?",
+    "misses",
+)
+@in_each_pack
+def one_tensor(pack: Pack) -> Pack:
+    return {"input_ids": pack["labels"]}
+
+
+@exercise.edit(
     "bounds-not-a-running-total",
-    '"cu_seqlens" is right for a sequence that is alone in its pack, and wrong once it has '
-    "company. Is each entry the total of all the lengths before it?",
+    "`cu_seqlens` goes wrong once a sequence has company in its pack. Is each entry the total of "
+    "all the lengths before it?",
+    "misses",
 )
-def plain_lengths(sequences: Sequences, max_len: int) -> list[Pack]:
-    packs = reference(sequences, max_len)
-    return changed(packs, "cu_seqlens", lambda p: p["cu_seqlens"].diff(prepend=torch.tensor([0])))
+@in_each_pack
+def plain_lengths(pack: Pack) -> Pack:
+    return {"cu_seqlens": pack["cu_seqlens"].diff(prepend=torch.tensor([0]))}
 
 
-@exercise.mistake(
+@exercise.edit(
     "bounds-miss-an-end",
-    '"cu_seqlens" is wrong, even for a sequence on its own. Does it have one entry more than there '
-    "are sequences, from 0 up to the pack's length?",
+    "`cu_seqlens` lacks its leading 0. Does it have one entry more than there are sequences?",
+    "misses",
 )
-def no_leading_zero(sequences: Sequences, max_len: int) -> list[Pack]:
-    return changed(reference(sequences, max_len), "cu_seqlens", lambda pack: pack["cu_seqlens"][1:])
+@in_each_pack
+def no_leading_zero(pack: Pack) -> Pack:
+    return {"cu_seqlens": pack["cu_seqlens"][1:]}
+
+
+@exercise.edit(
+    "bounds-miss-the-total",
+    "`cu_seqlens` does not end with the pack's length. Does it have one entry more than there are "
+    "sequences?",
+    "misses",
+)
+@in_each_pack
+def only_starts(pack: Pack) -> Pack:
+    return {"cu_seqlens": pack["cu_seqlens"][:-1]}
+
+
+# These are known only by the properties that they break, so their words claim no more than that.
+@exercise.mistake(
+    "pack-in-another-form",
+    "A pack has other keys than the five, or a field that is not a 1-D `int64` tensor. Is one "
+    "still a list, or of another dtype?",
+    "slip",
+    form=True,
+)
+def int32_bounds(sequences: Sequences, max_len: int) -> list[Pack]:
+    return [p | {"cu_seqlens": p["cu_seqlens"].int()} for p in reference(sequences, max_len)]
 
 
 @exercise.mistake(
     "last-pack-dropped",
-    "Not every sequence comes exactly once. What becomes of the pack that is still open when your "
-    "loop ends, and of the sequence that did not fit?",
+    "Not every sequence comes exactly once, even when all fit in one pack. What becomes of the "
+    "pack that is still open when your loop ends?",
+    "misses",
 )
 def never_flushes(sequences: Sequences, max_len: int) -> list[Pack]:
     return reference(sequences, max_len)[:-1]
 
 
 @exercise.mistake(
+    "sequence-lost-between-packs",
+    "Not every sequence comes exactly once when there are several packs. What becomes of the "
+    "sequence that did not fit?",
+    "misses",
+)
+def skips_the_misfit(sequences: Sequences, max_len: int) -> list[Pack]:
+    first, *later = groups_in(reference(sequences, max_len))
+    return packs_of(sequences, [first, *(group[1:] for group in later if group[1:])])
+
+
+@exercise.mistake(
     "pack-overflows",
     "A pack is longer than `max_len`. Do you ask whether a sequence fits before you add it?",
+    "misses",
 )
 def adds_then_checks(sequences: Sequences, max_len: int) -> list[Pack]:
     groups: list[list[int]] = []
@@ -328,9 +502,31 @@ def adds_then_checks(sequences: Sequences, max_len: int) -> list[Pack]:
 
 
 @exercise.mistake(
+    "empty-pack",
+    "A pack is empty when the first sequence has `max_len` tokens. Does a sequence that fills the "
+    "room exactly count as fitting?",
+    "slip",
+)
+def closes_an_empty_pack(sequences: Sequences, max_len: int) -> list[Pack]:
+    empty = packs_of(sequences, [[]] if len(sequences[0]) == max_len else [])
+    return [{k: v.long() for k, v in p.items()} for p in empty] + reference(sequences, max_len)
+
+
+@exercise.mistake(
+    "packs-closed-early",
+    "There are too many packs. Is one closed while the next sequence would still fit? With no "
+    "padding, the room used is the sum of the lengths.",
+    "misses",
+)
+def half_the_room(sequences: Sequences, max_len: int) -> list[Pack]:
+    return reference(sequences, max_len // 2)
+
+
+@exercise.mistake(
     "packs-left-half-empty",
-    "Each pack is well made, but there are too many. Is one closed while the next sequence would "
-    "still fit? With no filler, the room used is the sum of the lengths.",
+    "There are no fewer packs than sequences, so nothing is saved. Does a pack stay open while the "
+    "next sequence would still fit?",
+    "no-work",
 )
 def one_each(sequences: Sequences, max_len: int) -> list[Pack]:
     return packs_of(sequences, [[index] for index in range(len(sequences))])
