@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
+from collatelab_key.lesson_07_graphs._conditions import Condition
 from collatelab_key.lesson_07_graphs._graphs import Triple, random_triples, real_triples, triple
 
 Batch = dict[str, Tensor]
@@ -50,10 +51,23 @@ exercise = Exercise(
         "For graph `i`, with `n = len(x)`: `features[i, :n] = x`, `matrices[i, :n, :n] = adj` and "
         "`mask[i, :n] = True`.",
     ],
-    why="The features are padded like any sequence, and the matrix on both axes. The mask comes "
-    "from "
-    "the sizes, because a real node with no edges and zero features looks exactly like filler.",
+    why="The features are padded like any sequence, and the matrix in both dimensions. The mask "
+    "comes from the sizes, because a real node with no edges and zero features looks exactly like "
+    "padding.",
 )
+exercise.point(
+    'Each graph\'s `"x"` and `"adj"` are padded with zeros, the matrix in both dimensions.',
+    "x",
+    "adj",
+)
+exercise.point('`"mask"` is `True` on real nodes.', "mask")
+exercise.clause('`"label"` holds the labels, exactly as they were.', "label")
+exercise.clause("A real node may be isolated, or have features that are all zeros.", "mask")
+exercise.clause("`adj` may be weighted, and need not be symmetric.", "adj")
+
+
+def fully_joined(rng: random.Random, lengths: list[int]) -> list[Triple]:
+    return [(x, 1 - torch.eye(len(x)), label) for x, _, label in random_triples(rng, lengths, 7)]
 
 
 @exercise.cases("basics", weight=4)
@@ -61,8 +75,10 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call([triple([1, 2], [[0, 1], [1, 0]], 1), triple([3], [[1]], 0)])
     yield call([triple([4], [[1]], 0), triple([5, 6], [[1, 1], [1, 0]], 2)])
     for count in (3, 4):
-        samples = random_triples(rng, uneven_lengths(rng, count, 6), 7)
-        yield call([(x, 1 - torch.eye(len(x)), label) for x, _, label in samples])
+        lengths = uneven_lengths(rng, count, 6)
+        case = call(fully_joined(rng, lengths))
+        yield case.rare() if 1 in lengths else case  # a lone node is an isolated one
+    yield call(fully_joined(rng, [3, 4, 2]))
 
 
 @exercise.cases("weights and directions", weight=2)
@@ -108,30 +124,119 @@ def through_the_mask(batch: list[Triple]) -> Batch:
     return {"x": x, "adj": adj, "mask": mask, "label": torch.tensor(labels)}
 
 
-@exercise.mistake(
+def sizes(given: Named) -> list[int]:
+    return [len(x) for x, _, _ in given["batch"]]
+
+
+for condition in (
+    Condition(
+        "a real node's features are all zeros",
+        lambda sample: not sample[0].any(1).all(),
+        lambda sample: (sample[0].abs() + 1, *sample[1:]),
+    ),
+    Condition(
+        "a real node sends no edge",
+        lambda sample: not sample[1].any(1).all(),
+        lambda sample: (sample[0], sample[1] + (~sample[1].any(1)).diag(), sample[2]),
+    ),
+    Condition(
+        "a matrix is not symmetric",
+        lambda sample: not sample[1].equal(sample[1].T),
+        lambda sample: (sample[0], sample[1].maximum(sample[1].T), sample[2]),
+    ),
+    Condition(
+        "a matrix holds a weight other than 0 and 1",
+        lambda sample: not sample[1].equal(sample[1].bool().float()),
+        lambda sample: (sample[0], sample[1].bool().float(), sample[2]),
+    ),
+):
+    condition.add_to(exercise)
+
+exercise.feature(
+    "the graphs differ in size",
+    lambda given: len(set(sizes(given))) > 1,
+    lambda given: [{"batch": [sample] * len(given["batch"])} for sample in given["batch"][:4]],
+)
+exercise.shares(
+    "slip",
+    common.as_int64("adj", name="matrix-as-integers"),
+    common.as_float32("mask", name="mask-as-floats"),
+    common.as_float32("label", name="labels-as-floats"),
+    common.mask_of_integers("mask"),
+    common.mask_inverted("mask"),
+    common.transposed("x", name="nodes-first"),
+)
+exercise.shares(
+    "misses",
+    common.mask_all_true("mask"),
+    common.sorted_by_length("batch", lambda sample: len(sample[0])),
+    common.padding_never_written(sizes, "x"),
+)
+
+
+@exercise.edit(
     "mask-from-features",
-    "A real node whose features are all zeros is masked as filler. Does your mask come from the "
+    "A real node whose features are all zeros is masked as padding. Does your mask come from the "
     "values, or from the number of nodes?",
+    "slip",
 )
-def non_zero_features(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"mask": (right["x"] != 0).any(2)}
+def non_zero_features(fields: Named, given: Named) -> Named:
+    return {"mask": fields["x"].any(2)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "mask-from-edges",
-    "A real node that sends no edge is masked as filler. Make the mask from each graph's number "
-    "of nodes, and not from its matrix.",
+    "A real node that sends no edge is masked as padding. Does your mask come from the matrix, or "
+    "from the number of nodes?",
+    "slip",
 )
-def has_edges(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"mask": (right["adj"] != 0).any(2)}
+def has_edges(fields: Named, given: Named) -> Named:
+    return {"mask": fields["adj"].any(2)}
+
+
+@exercise.edit(
+    "mask-one-too-long",
+    "The first padding node of each graph is marked as real. Is the comparison `<` or `<=`?",
+    "misses",
+)
+def one_more(fields: Named, given: Named) -> Named:
+    return {"mask": torch.arange(max(sizes(given))) <= torch.tensor(sizes(given))[:, None]}
+
+
+@exercise.edit(
+    "weights-lost",
+    "Every edge has become a 1, but a matrix may hold weights. Copy its values as they are.",
+    "slip",
+)
+def binary(fields: Named, given: Named) -> Named:
+    return {"adj": fields["adj"].bool().float()}
+
+
+@exercise.edit(
+    "matrix-transposed",
+    "Each matrix is transposed, which turns every one-way edge round. Keep its rows as rows.",
+    "slip",
+)
+def transposed(fields: Named, given: Named) -> Named:
+    return {"adj": fields["adj"].mT}
+
+
+@exercise.edit(
+    "matrix-at-the-bottom-right",
+    "Each matrix's padding comes before it, and the contract puts the matrix at the top left. "
+    "`F.pad` takes `(left, right, top, bottom)`. Which two should be 0?",
+    "misses",
+)
+def padded_in_front(fields: Named, given: Named) -> Named:
+    matrices = zip(fields["adj"], sizes(given))
+    return {"adj": torch.stack([adj.roll((-n, -n), (0, 1)) for adj, n in matrices])}
 
 
 @exercise.mistake(
     "matrix-padded-on-one-axis",
-    "It fails whenever the graphs differ in size. One cause is padding only the rows of each "
-    "matrix, as `pad_sequence` does. Have its columns grown too?",
+    "It raises whenever the graphs differ in size, as `torch.stack` does on tensors of different "
+    "shapes. Are the features padded, and have each matrix's columns grown as well as its rows?",
+    "no-work",
 )
 def rows_only(batch: list[Triple]) -> Batch:
     largest = max(len(x) for x, _, _ in batch)
@@ -140,49 +245,10 @@ def rows_only(batch: list[Triple]) -> Batch:
 
 
 @exercise.mistake(
-    "weights-lost",
-    "Every edge has become a 1, but a matrix may hold weights. Copy its values as they are.",
+    "matrix-padded-as-a-sequence",
+    "Matrices of different sizes raise an error, or have an entry spread along a row. "
+    "`pad_sequence` does that, since it pads only the first dimension. What pads the columns?",
+    "misses",
 )
-def binary(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"adj": (right["adj"] != 0).float()}
-
-
-@exercise.mistake(
-    "matrix-transposed",
-    "Each matrix is transposed, which turns every one-way edge round. Keep its rows as rows.",
-)
-def transposed(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"adj": right["adj"].mT}
-
-
-@exercise.mistake(
-    "matrix-as-integers",
-    "The matrices are int64, so weights lose their fractions. `torch.full(shape, 0)` makes that "
-    "dtype. Keep them in float32.",
-)
-def integers(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"adj": right["adj"].long()}
-
-
-@exercise.mistake(
-    "mask-as-floats",
-    "The mask has its ones in the right places, but it is float32, so it cannot pick out nodes. "
-    "Make it `torch.bool`.",
-)
-def float_mask(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"mask": right["mask"].float()}
-
-
-@exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some code wants just that, but here True marks real nodes, so "
-    "turn it round.",
-    convention=True,
-)
-def inverted(batch: list[Triple]) -> Batch:
-    right = reference(batch)
-    return right | {"mask": ~right["mask"]}
+def as_sequences(batch: list[Triple]) -> Batch:
+    return reference(batch) | {"adj": pad_sequence([adj for _, adj, _ in batch], batch_first=True)}

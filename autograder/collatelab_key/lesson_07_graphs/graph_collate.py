@@ -1,11 +1,12 @@
 import random
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, repeat
 
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call
+from collatelab_key.lesson_07_graphs._conditions import OF_EDGES
 from collatelab_key.lesson_07_graphs._graphs import (
     Graph,
     graphs,
@@ -44,8 +45,8 @@ exercise = Exercise(
     hints=[
         "Start with each graph's number of nodes. `ptr` and `batch` both follow from those, and "
         "the edges follow from `ptr`.",
-        "`ptr` is 0, and then the running total of the sizes. Nodes are joined along axis 0, but "
-        "edges are columns, so they are joined along axis 1. Shift them with `+`, since `+=` "
+        "`ptr` is 0, and then the running total of the sizes. Nodes are joined along dim 0, but "
+        "edges are columns, so they are joined along dim 1. Shift them with `+`, since `+=` "
         "would change the sample.",
         '`ptr = F.pad(sizes.cumsum(0), (1, 0))`. The edges are `torch.cat([graph["edge_index"] + '
         'offset for graph, offset in zip(batch, ptr)], dim=1)`, and `"batch"` is '
@@ -53,9 +54,13 @@ exercise = Exercise(
     ],
     why="The sizes come from `x`, so isolated nodes are counted, and one running total gives both "
     "`ptr` and the offsets. `+` makes new edges, so the samples are still right next epoch. A "
-    "graph "
-    "with no edges needs no special case: its `[2, 0]` adds no columns.",
+    "graph with no edges needs no special case: its `[2, 0]` adds no columns.",
 )
+exercise.point("The edges of graph `i` have `ptr[i]` added: the nodes before it.", "edge_index")
+exercise.point('`"x"` holds every graph\'s nodes, and `"batch"` each node\'s graph.', "x", "batch")
+exercise.clause('`"ptr"` is the number of nodes before each graph, and then the total.', "ptr")
+exercise.clause('`"y"` holds the `y` values.', "y")
+exercise.clause("A graph may have isolated nodes or no edges, and no edge is dropped or moved.")
 
 
 @exercise.cases("basics", weight=4)
@@ -63,7 +68,8 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call(graphs((2, [(0, 1)]), (2, [(1, 0)])))
     yield call(graphs((2, [(1, 0)]), (2, [(0, 1)]), first=5.0))
     yield call(graphs((2, [(0, 1)]), (3, [(0, 2), (2, 1)]), (2, [(1, 0)])))
-    yield call(graphs((3, [(2, 1)]), (2, [(0, 1)]), (4, [(0, 3), (1, 2), (3, 1)])))
+    yield call(graphs((3, [(2, 1)]), (2, [(0, 1)]), (4, [(0, 3), (1, 2), (3, 1)]))).rare()
+    yield call(graphs((3, [(2, 1), (1, 0)]), (2, [(0, 1), (1, 0)]), (2, [(0, 1)])))
 
 
 @exercise.cases("isolated nodes and odd edges", weight=3)
@@ -108,103 +114,179 @@ def shifted_all_at_once(batch: list[Graph]) -> Batch:
     }
 
 
-def shifted_by(batch: list[Graph], offsets: list[int]) -> Batch:
-    edges = [graph["edge_index"] + offset for graph, offset in zip(batch, offsets)]
-    return reference(batch) | {"edge_index": torch.cat(edges, 1)}
+for condition in OF_EDGES:
+    condition.add_to(exercise)
 
 
-def sizes(batch: list[Graph]) -> list[int]:
-    return [len(graph["x"]) for graph in batch]
+def shifted_by(given: Named, offsets: Iterable[int]) -> Named:
+    edges = [graph["edge_index"] + offset for graph, offset in zip(given["batch"], offsets)]
+    return {"edge_index": torch.cat(edges, 1)}
 
 
-@exercise.mistake(
+def counted_as(given: Named, count: Callable[[Tensor], int]) -> Named:
+    """The edges, if each graph's size is read from its own."""
+    return shifted_by(given, [0, *accumulate(count(g["edge_index"]) for g in given["batch"])])
+
+
+def sizes(given: Named) -> list[int]:
+    return [len(graph["x"]) for graph in given["batch"]]
+
+
+@exercise.edit(
+    "edges-not-shifted",
+    "Every graph's edges still count from 0, so they land among the first nodes of the batch. "
+    "What must be added to the edges of graph `i`?",
+    "misses",
+)
+def no_offsets(fields: Named, given: Named) -> Named:
+    return shifted_by(given, repeat(0))
+
+
+@exercise.edit(
     "offset-not-cumulative",
     "Each graph's edges are shifted by the size of the one graph before it. That is right for two "
     "graphs, and wrong from the third. How many nodes come before it in all?",
+    "misses",
 )
-def previous_size(batch: list[Graph]) -> Batch:
-    return shifted_by(batch, [0, *sizes(batch)])
+def previous_size(fields: Named, given: Named) -> Named:
+    return shifted_by(given, [0, *sizes(given)])
 
 
-@exercise.mistake(
+@exercise.edit(
+    "offset-includes-own-nodes",
+    "Each graph's edges are shifted past its own nodes as well, so even the first graph's have "
+    "moved. An offset counts only the nodes before a graph. What is the first one?",
+    "misses",
+)
+def total_after(fields: Named, given: Named) -> Named:
+    return shifted_by(given, accumulate(sizes(given)))
+
+
+@exercise.edit(
+    "offset-assumes-one-size",
+    "The edges of graph `i` are shifted by `i` times its own size, which is right if all the "
+    "graphs have one size. How many nodes really come before it?",
+    "misses",
+)
+def times_own_size(fields: Named, given: Named) -> Named:
+    return shifted_by(given, [i * size for i, size in enumerate(sizes(given))])
+
+
+@exercise.edit(
+    "offset-counts-edges",
+    "The edges are shifted by the number of earlier edges. But the numbers in `edge_index` name "
+    "nodes, so which count should shift them?",
+    "misses",
+)
+def by_edges(fields: Named, given: Named) -> Named:
+    return counted_as(given, lambda edges: edges.shape[1])
+
+
+@exercise.edit(
+    "offset-skips-edgeless-graphs",
+    "The nodes of a graph with no edges are left out of the offsets, so later edges point too "
+    "low. Does your running total grow for every graph, or only for those with edges?",
+    "slip",
+)
+def edgeless_uncounted(fields: Named, given: Named) -> Named:
+    counts = [len(graph["x"]) if graph["edge_index"].numel() else 0 for graph in given["batch"]]
+    return shifted_by(given, accumulate(counts, initial=0))
+
+
+@exercise.edit(
     "nodes-counted-from-edges",
     "The offsets go by the highest node that an edge mentions, so an isolated node at the end of "
     "a graph is missed. Which tensor has a row for every node?",
+    "slip",
 )
-def highest_edge(batch: list[Graph]) -> Batch:
-    counts = [max(graph["edge_index"].flatten().tolist(), default=-1) + 1 for graph in batch]
-    return shifted_by(batch, [0, *accumulate(counts)])
+def highest_edge(fields: Named, given: Named) -> Named:
+    return counted_as(given, lambda edges: max(edges.flatten().tolist(), default=-1) + 1)
+
+
+@exercise.edit(
+    "isolated-nodes-not-counted",
+    "The offsets count only the nodes that an edge touches. Which tensor has a row for every node?",
+    "slip",
+)
+def distinct_ends(fields: Named, given: Named) -> Named:
+    return counted_as(given, lambda edges: len(edges.unique()))
+
+
+@exercise.edit(
+    "ptr-without-the-total",
+    "`ptr` lacks its last entry, the total, so it cannot say where the last graph ends. It needs "
+    "`B + 1` entries.",
+    "slip",
+)
+def starts_only(fields: Named, given: Named) -> Named:
+    return {"ptr": fields["ptr"][:-1]}
+
+
+@exercise.edit(
+    "ptr-without-the-zero",
+    "`ptr` lacks the 0 at which the first graph starts. Put it in front.",
+    "slip",
+)
+def ends_only(fields: Named, given: Named) -> Named:
+    return {"ptr": fields["ptr"][1:]}
+
+
+@exercise.edit(
+    "ptr-holds-sizes",
+    "After its 0, `ptr` holds each graph's own number of nodes. Where is the running total?",
+    "slip",
+)
+def not_summed(fields: Named, given: Named) -> Named:
+    return {"ptr": torch.tensor([0, *sizes(given)])}
+
+
+@exercise.edit(
+    "y-in-float64",
+    '`"y"` is float64, which NumPy and `default_collate` make of Python floats, and the model\'s '
+    "output is float32. Ask for that dtype.",
+    "slip",
+)
+def doubles(fields: Named, given: Named) -> Named:
+    return {"y": torch.tensor([graph["y"] for graph in given["batch"]], dtype=torch.float64)}
 
 
 @exercise.mistake(
     "edges-mention-too-few-nodes",
-    "The offsets go by the highest node that an edge mentions. That misses an isolated node at "
-    "the end of a graph, and fails on a graph with no edges. Count the rows of `x` instead.",
+    "An isolated node at the end of a graph is left out of the offsets, and a graph with no edges "
+    "raises an error. Do you count nodes from `edge_index.max()`, or from the rows of `x`?",
+    "slip",
 )
 def highest_edge_unguarded(batch: list[Graph]) -> Batch:
-    return shifted_by(batch, [0, *accumulate(int(g["edge_index"].max()) + 1 for g in batch)])
+    return reference(batch) | counted_as({"batch": batch}, lambda edges: int(edges.max()) + 1)
 
 
 @exercise.mistake(
-    "edges-not-shifted",
-    "Every graph's edges still count from 0, so they land among the first nodes of the batch. "
-    "What must be added to the edges of graph `i`?",
+    "nodes-stacked",
+    'Graphs of one size give an `"x"` of `[B, N, F]`, and others raise an error, as they do in '
+    "`torch.stack`. One big graph has no batch dimension. Which function joins rows end to end?",
+    "misses",
 )
-def no_offsets(batch: list[Graph]) -> Batch:
-    return shifted_by(batch, [0] * len(batch))
+def stacked(batch: list[Graph]) -> Batch:
+    return reference(batch) | {"x": torch.stack([graph["x"] for graph in batch])}
 
 
 @exercise.mistake(
-    "offset-includes-own-nodes",
-    "Each graph's edges are shifted past its own nodes as well, so even the first graph's have "
-    "moved. An offset counts only the nodes before a graph. What is the first one?",
+    "edges-joined-as-rows",
+    "The graphs' edges are put one below another, which raises an error unless each has as many. "
+    "An edge is a column, so which `dim` should they be joined along?",
+    "misses",
 )
-def total_after(batch: list[Graph]) -> Batch:
-    return shifted_by(batch, list(accumulate(sizes(batch))))
-
-
-@exercise.mistake(
-    "offset-counts-edges",
-    "The edges are shifted by the number of earlier edges. But the numbers in `edge_index` name "
-    "nodes, so which count should shift them?",
-)
-def by_edges(batch: list[Graph]) -> Batch:
-    return shifted_by(batch, [0, *accumulate(graph["edge_index"].shape[1] for graph in batch)])
-
-
-@exercise.mistake(
-    "ptr-without-the-total",
-    "`ptr` has the offsets, but not the total after them, so it cannot say where the last graph "
-    "ends. It needs `B + 1` entries.",
-)
-def starts_only(batch: list[Graph]) -> Batch:
+def along_rows(batch: list[Graph]) -> Batch:
     right = reference(batch)
-    return right | {"ptr": right["ptr"][:-1]}
-
-
-@exercise.mistake(
-    "ptr-without-the-zero",
-    "`ptr` is the running total alone, which says where each graph ends. Put the first graph's "
-    "start in front.",
-)
-def ends_only(batch: list[Graph]) -> Batch:
-    right = reference(batch)
-    return right | {"ptr": right["ptr"][1:]}
-
-
-@exercise.mistake(
-    "y-in-float64",
-    '`"y"` is float64, as NumPy and `default_collate` make of Python floats, and the model\'s '
-    "output is float32. Ask for that dtype.",
-)
-def doubles(batch: list[Graph]) -> Batch:
-    return reference(batch) | {"y": torch.tensor([g["y"] for g in batch], dtype=torch.float64)}
+    edges = [graph["edge_index"] + offset for graph, offset in zip(batch, right["ptr"])]
+    return right | {"edge_index": torch.cat(edges)}
 
 
 @exercise.mistake(
     "samples-changed-in-place",
-    "The call changes its samples, as `edge_index += offset` does. The first epoch would be "
-    "right, and the next would shift the same edges again. `+` makes a new tensor.",
+    "The call mutates its input, so the next epoch would see other samples. Is there an "
+    "`edge_index += offset`, or a write to a sample's dict? `+` makes a new tensor.",
+    "slip",
     manner="inputs",
 )
 def in_place(batch: list[Graph]) -> Batch:

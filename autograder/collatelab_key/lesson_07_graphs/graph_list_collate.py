@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
 from collatelab_key.lesson_07_graphs._graphs import Triple, random_triples, real_triples, triple
 
@@ -34,6 +34,13 @@ exercise = Exercise(
     why="`zip(*batch)` turns a list of samples into a tuple for each field, and copies no tensor. "
     "The labels all have one shape, so they can be a tensor, which is what a loss function wants.",
 )
+exercise.point(
+    "`features` and `adjacencies` are lists of the samples' tensors as they are, in their order.",
+    "features",
+    "adjacencies",
+)
+exercise.clause("`labels` is an `int64` tensor `[B]`, exact even for a large label.", "labels")
+exercise.clause("The tensors keep their dtypes, and are never stacked.", groups=["edges"])
 
 
 @exercise.cases("basics", weight=4)
@@ -74,62 +81,79 @@ def with_copies(batch: list[Triple]) -> list[Any]:
     return [features, adjacencies, labels]
 
 
-@exercise.mistake(
+exercise.shares("slip", common.as_float32("labels", name="labels-as-floats"))
+exercise.shares("misses", common.sorted_by_length("batch", lambda sample: len(sample[0])))
+
+
+@exercise.edit(
     "labels-left-as-list",
     "The labels are still Python numbers. A loss function needs a tensor, so make one of that "
     "field.",
+    "slip",
 )
-def only_regrouped(batch: list[Triple]) -> Lists:
-    features, adjacencies, labels = zip(*batch)
-    return features, adjacencies, labels
-
-
-@exercise.mistake(
-    "labels-as-floats",
-    "The labels are float32, as `torch.Tensor(...)` with a capital T makes them. Class labels "
-    "must be int64: try `torch.tensor`.",
-)
-def float_labels(batch: list[Triple]) -> Lists:
-    features, adjacencies, labels = reference(batch)
-    return features, adjacencies, labels.float()
+def only_regrouped(fields: Named, given: Named) -> Named:
+    return {"labels": fields["labels"].tolist()}
 
 
 @exercise.mistake(
     "not-regrouped",
-    "The samples come back as they went in, one tuple for each graph. Regroup them, so that there "
-    "is one list for each field.",
+    "The result has one item for each graph. Regroup the samples, so that there is one list for "
+    "each field.",
+    "no-work",
 )
 def untouched(batch: list[Triple]) -> list[Triple]:
     return batch
 
 
 @exercise.mistake(
+    "graphs-stacked",
+    "Graphs of one size are stacked, and those of different sizes raise an error, as they do in "
+    "`torch.stack`. Which field is the only one to become a tensor?",
+    "no-work",
+)
+def stacked(batch: list[Triple]) -> Lists:
+    features, adjacencies, labels = reference(batch)
+    return torch.stack(features), torch.stack(adjacencies), labels
+
+
+@exercise.mistake(
+    "features-stacked",
+    "Features of one size are stacked, and those of different sizes raise an error, as they do in "
+    "`torch.stack`. Keep them in a list, like the matrices.",
+    "no-work",
+)
+def only_features_stacked(batch: list[Triple]) -> Lists:
+    features, adjacencies, labels = reference(batch)
+    return torch.stack(features), adjacencies, labels
+
+
+@exercise.edit(
     "stacked-when-sizes-agree",
-    "Graphs of one size are stacked, so the batch's type depends on luck, and a model must cope "
-    "with both. Return lists every time.",
+    "Graphs of one size are stacked. Return lists every time, so that a model need not cope with "
+    "two kinds of batch.",
+    "slip",
 )
-def sometimes_stacked(batch: list[Triple]) -> Lists:
-    features, adjacencies, labels = reference(batch)
-    if len({len(x) for x in features}) == 1:
-        return torch.stack(features), torch.stack(adjacencies), labels
-    return features, adjacencies, labels
+def sometimes_stacked(fields: Named, given: Named) -> Named:
+    is_even = len({len(x) for x in fields["features"]}) == 1
+    return {name: torch.stack(fields[name]) for name in ("features", "adjacencies") if is_even}
 
 
-@exercise.mistake(
+@exercise.edit(
     "features-padded",
-    "The features are padded into one tensor. That comes in the next exercise: here, leave each "
+    "The features come back as one tensor. Padding comes in the next exercise: here, leave each "
     "graph's tensor as it is, in a list.",
+    "misses",
 )
-def padded(batch: list[Triple]) -> Lists:
-    features, adjacencies, labels = reference(batch)
-    return pad_sequence(features, batch_first=True), adjacencies, labels
+def padded(fields: Named, given: Named) -> Named:
+    return {"features": pad_sequence(fields["features"], batch_first=True)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "fields-swapped",
     "The adjacency matrices come before the features. Return the fields in the order that a "
     "sample has them.",
+    "slip",
+    form=True,
 )
-def swapped(batch: list[Triple]) -> Lists:
-    features, adjacencies, labels = reference(batch)
-    return adjacencies, features, labels
+def swapped(fields: Named, given: Named) -> Named:
+    return {"features": fields["adjacencies"], "adjacencies": fields["features"]}

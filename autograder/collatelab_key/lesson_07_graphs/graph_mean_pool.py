@@ -5,8 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, Named, call, smaller_batches, source
 from collatelab_key.draw import numbered, uneven_lengths
+from collatelab_key.lesson_07_graphs._conditions import Condition
 from collatelab_key.lesson_07_graphs._graphs import real_graphs
 
 
@@ -14,11 +15,19 @@ def reference(x: Tensor, batch: Tensor) -> Tensor:
     return torch.stack([x[batch == graph].mean(0) for graph in range(int(batch[-1]) + 1)])
 
 
+def graphs_in(given: Named) -> list[Tensor]:
+    return list(given["x"].split(given["batch"].bincount().tolist()))
+
+
+def joined(graphs: list[Tensor]) -> Named:
+    return {"x": torch.cat(graphs), "batch": owners([len(x) for x in graphs])}
+
+
 def less(case: Call) -> Iterator[Call]:
     x, batch = case.args
-    half = (len(x) + 1) // 2
-    yield call(x[:half], batch[:half])
-    yield call(x[:, :1].contiguous(), batch)
+    for fewer in smaller_batches(call(graphs_in({"x": x, "batch": batch})), lambda x: [x[:2]]):
+        yield call(*joined(*fewer.args).values())
+    yield call(x[:, : (x.shape[1] + 1) // 2].contiguous(), batch)
 
 
 exercise = Exercise(
@@ -36,9 +45,11 @@ exercise = Exercise(
         "None]`, so that each count meets a row.",
     ],
     why="`index_add` adds every row into its graph's place, with no loop, and gradients flow "
-    "through "
-    "it. The counts need an axis of size 1, or they would be matched with the features.",
+    "through it. The counts need a dimension of size 1, or they would meet the features.",
 )
+exercise.point("Row `i` is the mean of the rows of `x` that belong to graph `i`.")
+exercise.clause("Gradients flow back to `x`.", groups=["gradients"])
+exercise.clause("Any number of graphs, nodes and features will do, from 1 up.", groups=["edges"])
 
 
 def owners(sizes: list[int]) -> Tensor:
@@ -100,32 +111,66 @@ def with_scatter_reduce(x: Tensor, batch: Tensor) -> Tensor:
     return means.scatter_reduce(0, batch[:, None].expand_as(x), x, "mean", include_self=False)
 
 
-def sums(x: Tensor, batch: Tensor) -> Tensor:
-    return x.new_zeros(int(batch.max()) + 1, x.shape[1]).index_add(0, batch, x)
+for condition in (
+    Condition("a graph has a single node", lambda x: len(x) == 1, lambda x: torch.cat([x, x + 1])),
+    Condition("a graph has more than one node", lambda x: len(x) > 1, lambda x: x[:1]),
+    Condition("`x` has a single column", lambda x: x.shape[1] == 1, lambda x: x.repeat(1, 2)),
+    Condition("`x` has more than one column", lambda x: x.shape[1] > 1, lambda x: x[:, :1]),
+):
+    condition.add_to(exercise, graphs_in, joined)
+
+exercise.feature(
+    "there is a single graph",
+    lambda given: len(graphs_in(given)) == 1,
+    lambda given: [joined(graphs_in(given) * 2)],
+)
+exercise.feature(
+    "there is more than one graph",
+    lambda given: len(graphs_in(given)) > 1,
+    lambda given: [joined([x]) for x in graphs_in(given)[:4]],
+)
+exercise.feature(
+    "the graphs differ in size",
+    lambda given: len(set(map(len, graphs_in(given)))) > 1,
+    lambda given: [joined([x[[0, -1]] for x in graphs_in(given)])],
+)
 
 
 @exercise.mistake(
     "sum-for-mean",
     "Each row is its graph's sum. That is a kind of pooling too, but this one is a mean. What is "
     "left to divide by?",
+    "misses",
 )
-def undivided(x: Tensor, batch: Tensor) -> Tensor:
-    return sums(x, batch)
+def sums(x: Tensor, batch: Tensor) -> Tensor:
+    return x.new_zeros(int(batch.max()) + 1, x.shape[1]).index_add(0, batch, x)
 
 
 @exercise.mistake(
     "one-count-for-the-batch",
     "Every sum is divided by the number of nodes in the whole batch, so a graph's result depends "
     "on its neighbours. Count each graph's own nodes.",
+    "misses",
 )
 def all_nodes(x: Tensor, batch: Tensor) -> Tensor:
     return sums(x, batch) / len(x)
 
 
 @exercise.mistake(
+    "divided-by-the-largest-size",
+    "Every sum is divided by the size of the largest graph, as in a mean over padded rows. Count "
+    "each graph's own nodes.",
+    "misses",
+)
+def with_padding(x: Tensor, batch: Tensor) -> Tensor:
+    return sums(x, batch) / batch.bincount().max()
+
+
+@exercise.mistake(
     "repeated-index-adds-once",
     "Only one node of each graph reaches its sum. `sums[batch] += x` writes a repeated place "
     "several times, and one write wins. Which method adds them all?",
+    "misses",
 )
 def plus_equals(x: Tensor, batch: Tensor) -> Tensor:
     totals = x.new_zeros(int(batch.max()) + 1, x.shape[1])
@@ -135,8 +180,9 @@ def plus_equals(x: Tensor, batch: Tensor) -> Tensor:
 
 @exercise.mistake(
     "counts-meet-the-features",
-    "The counts, `[B]`, are lined up with the last axis of the sums, `[B, F]`, which is the "
+    "The counts, `[B]`, are lined up with the last dimension of the sums, `[B, F]`, which is the "
     "features. What shape would put one count beside each row?",
+    "misses",
 )
 def no_new_axis(x: Tensor, batch: Tensor) -> Tensor:
     return sums(x, batch) / batch.bincount()
@@ -145,17 +191,38 @@ def no_new_axis(x: Tensor, batch: Tensor) -> Tensor:
 @exercise.mistake(
     "one-node-too-many",
     "Each sum is divided by one more than its number of nodes. `scatter_reduce` and "
-    "`index_reduce` count the starting zero, unless you pass `include_self=False`. Look at your "
-    "count.",
+    "`index_reduce` count the starting zero, unless you pass `include_self=False`. Where does "
+    "your count start?",
+    "misses",
 )
 def includes_self(x: Tensor, batch: Tensor) -> Tensor:
     return sums(x, batch) / (batch.bincount()[:, None] + 1)
 
 
 @exercise.mistake(
+    "features-averaged-too",
+    "Each graph gets one number, the mean of all its cells. Does your `mean` have a `dim`?",
+    "misses",
+)
+def no_dim(x: Tensor, batch: Tensor) -> Tensor:
+    return reference(x, batch).mean(1)
+
+
+@exercise.mistake(
+    "last-graph-lost",
+    "The last graph has no row. `batch` counts from 0, so how many graphs are there if its "
+    "greatest value is 2?",
+    "misses",
+)
+def one_too_few(x: Tensor, batch: Tensor) -> Tensor:
+    return torch.stack(list(reference(x, batch)[:-1]))
+
+
+@exercise.mistake(
     "cut-off-from-gradients",
-    "The values are right, but no gradient can flow back through them, so the layers before would "
-    "never learn. Look for `detach`, or a trip through a list or NumPy.",
+    "When `x` requires gradients, the call or its `backward()` raises, so no model could train "
+    "through it. Is there a `detach`, a trip through a list or NumPy, or an in-place write?",
+    "slip",
 )
 def detached(x: Tensor, batch: Tensor) -> Tensor:
     return reference(x, batch).detach()
