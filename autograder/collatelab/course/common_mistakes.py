@@ -202,6 +202,44 @@ def aliased(field: str, other: str, name: str = "") -> Mistake:
     )
 
 
+def never_copied(field: str, pad: str | float) -> Mistake:
+    return Mistake(
+        "data-never-copied",
+        f"`{field}` holds nothing but padding. Once it is made, each sample still has to be "
+        "written into it.",
+        edit=_each([field], lambda value, given: torch.full_like(value, _pad_value(pad, given))),
+    )
+
+
+def full_rows_wiped(sizes: Sizes, field: str, pad: str | float, dim: int = 1) -> Mistake:
+    def wiped(rows: Tensor, given: Named) -> Tensor:
+        rows[torch.tensor([*sizes(given)]) == rows.shape[dim]] = _pad_value(pad, given)
+        return rows
+
+    return Mistake(
+        "minus-zero-slice",
+        "A sample that needs no padding comes back as nothing but padding. Do you slice from the "
+        "end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+        edit=_each([field], wiped),
+    )
+
+
+def pad_through_float32(*pads: str) -> Mistake:
+    def rounded(pad: float) -> float:
+        return type(pad)(torch.tensor(pad, dtype=torch.float32).item())
+
+    return Mistake(
+        "pad-value-through-float32",
+        "The padding has been rounded through float32, which keeps about seven digits and cannot "
+        "hold every integer above 2**24. Make it in the final dtype from the start.",
+        edit=Edit(arguments=lambda given: {pad: rounded(given[pad]) for pad in pads}),
+    )
+
+
+def _pad_value(pad: str | float, given: Named) -> float:
+    return given[pad] if isinstance(pad, str) else pad
+
+
 def _each(
     fields: Iterable[str], change: Callable[[Any, Named], Any], stage: Stage = Stage.VALUES
 ) -> Edit:
@@ -213,7 +251,7 @@ def _each(
 
 def _is_real(data: Tensor, pad: str | float, given: Named) -> Tensor:
     """`[B, L]`, and True at each step that holds something other than the pad value."""
-    differs = data != (given[pad] if isinstance(pad, str) else pad)
+    differs = data != _pad_value(pad, given)
     return differs.flatten(2).any(2) if differs.ndim > 2 else differs
 
 

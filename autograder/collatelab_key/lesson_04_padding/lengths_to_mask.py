@@ -1,10 +1,11 @@
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common, fewer_rows
 from collatelab_key.draw import gloss_samples, uneven_lengths
 
 
@@ -14,17 +15,11 @@ def reference(lengths: Tensor, max_len: int | None = None) -> Tensor:
     return torch.tensor(rows, dtype=torch.bool)
 
 
-def fewer_lengths(case: Call) -> Iterator[Call]:
-    lengths, *others = case.args
-    for part in lengths.chunk(2) if len(lengths) > 1 else ():
-        yield call(part, *others, **case.kwargs)
-
-
 exercise = Exercise(
     "lengths_to_mask",
     reference,
     points=2,
-    shrink=fewer_lengths,
+    shrink=fewer_rows(0),
     hints=[
         "Take one row, of length 2 and width 4. Its columns are numbered 0, 1, 2, 3. Which "
         "comparison with the length gives True, True, False, False?",
@@ -35,6 +30,16 @@ exercise = Exercise(
     ],
     why="One comparison of a row of positions with a column of lengths builds the whole grid, and "
     "a comparison already gives `bool`. The tokens are never looked at, so no token can fool it.",
+)
+exercise.point("Row `i` is `True` in its first `lengths[i]` positions, and `False` after them.")
+exercise.clause("A given `max_len` is the width.", groups=["a given max_len"])
+exercise.clause(
+    "Any length is right, even 0, and so is a batch of one.", groups=["edges", "real glosses"]
+)
+exercise.feature(
+    "the longest length does not come first",
+    lambda given: bool(given["lengths"][0] < given["lengths"].max()),
+    lambda given: [{"lengths": given["lengths"].sort(descending=True).values}],
 )
 
 
@@ -85,74 +90,61 @@ def from_a_triangle(lengths: Tensor, max_len: int | None = None) -> Tensor:
     return torch.ones(width + 1, width, dtype=torch.bool).tril(-1)[lengths]
 
 
-@exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some code wants just that, such as `key_padding_mask` in "
-    "torch's attention layers. In this course, True marks real data.",
-    convention=True,
+def sizes(given: Named) -> list[int]:
+    return given["lengths"].tolist()
+
+
+def positions(fields: Named) -> Tensor:
+    return torch.arange(fields["result"].shape[1])
+
+
+exercise.shares(
+    "slip",
+    common.argument_ignored("max_len", None),
+    common.padded_on_the_left(sizes, "result"),
+    common.mask_inverted("result"),
+    common.transposed("result"),
+    replace(common.mask_of_integers("result"), is_convention=True),
+    replace(common.as_float32("result", name="mask-of-floats"), is_convention=True),
 )
-def inverted(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return ~reference(lengths, max_len)
-
-
-@exercise.mistake(
-    "time-first",
-    "Your mask is `[L, B]`, which goes with time-first batches. This contract asks for one row "
-    "per sample, `[B, L]`.",
-    convention=True,
+exercise.shares(
+    "misses", common.mask_all_true("result"), common.full_rows_wiped(sizes, "result", False)
 )
-def transposed(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return reference(lengths, max_len).T
 
 
-@exercise.mistake(
-    "mask-of-integers",
-    "The pattern is right, in int64 ones and zeros, as some tokenisers give it. This contract asks "
-    "for `bool`: `x[mask]` selects with a bool mask, but takes an integer one for row numbers.",
-    convention=True,
-)
-def integers(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return reference(lengths, max_len).long()
-
-
-@exercise.mistake(
-    "mask-of-floats",
-    "The pattern is right, in float32 ones and zeros, which can be multiplied with. This contract "
-    "asks for `bool`, which `~`, indexing and `masked_fill` need.",
-    convention=True,
-)
-def floats(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return reference(lengths, max_len).float()
-
-
-@exercise.mistake(
+@exercise.edit(
     "one-too-many",
     "Each short row has one True too many. Columns count from 0, so a row of length 2 is real in "
     "columns 0 and 1 only.",
+    "misses",
 )
-def less_or_equal(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return torch.arange(reference(lengths, max_len).shape[1]) <= lengths[:, None]
+def less_or_equal(fields: Named, given: Named) -> Named:
+    return {"result": positions(fields) <= given["lengths"][:, None]}
 
 
-@exercise.mistake(
+@exercise.edit(
     "one-too-few",
-    "The last real position of each row is marked as filler. A row of length 2 needs two Trues.",
+    "The last real position of each row is marked as padding. A row of length 2 needs two Trues.",
+    "misses",
 )
-def counts_from_one(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return torch.arange(reference(lengths, max_len).shape[1]) + 1 < lengths[:, None]
+def counts_from_one(fields: Named, given: Named) -> Named:
+    return {"result": positions(fields) + 1 < given["lengths"][:, None]}
 
 
-@exercise.mistake(
-    "max-len-ignored",
-    "The mask is always as wide as the longest length. When `max_len` is given, it is the width.",
-)
-def own_width(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return reference(lengths)
-
-
-@exercise.mistake(
+@exercise.edit(
     "width-from-first-row",
     "The width is the first sample's length. That is the longest only in a sorted batch.",
+    "misses",
 )
-def first_length(lengths: Tensor, max_len: int | None = None) -> Tensor:
-    return reference(lengths, int(lengths[0]) if max_len is None else max_len)
+def first_length(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"][:, : given["max_len"] or given["lengths"][0]]}
+
+
+@exercise.edit(
+    "empty-row-all-true",
+    "A length of 0 gives a row that is True throughout. Do you slice from the end? `[-n:]` is the "
+    "last `n` cells, but `[-0:]` is all of them.",
+    "slip",
+)
+def minus_zero(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"] | (given["lengths"] == 0)[:, None]}

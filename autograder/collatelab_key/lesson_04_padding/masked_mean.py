@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, Named, call, source
 from collatelab_key.draw import gloss_samples, numbered, uneven_lengths
 
 
@@ -15,7 +15,7 @@ def reference(x: Tensor, mask: Tensor) -> Tensor:
     return torch.stack(means)
 
 
-def fewer_rows(case: Call) -> Iterator[Call]:
+def halves(case: Call) -> Iterator[Call]:
     x, mask = case.args
     for rows in zip(x.chunk(2), mask.chunk(2)):
         yield call(*rows)
@@ -28,17 +28,49 @@ exercise = Exercise(
     reference,
     points=2,
     tolerance=1e-4,
-    shrink=fewer_rows,
+    shrink=halves,
     hints=[
-        "A mean is a sum divided by a count. Make the filler add nothing to the sum, and count "
+        "A mean is a sum divided by a count. Make the padding add nothing to the sum, and count "
         "only the real positions.",
-        "`mask[:, :, None]` has shape `[B, L, 1]`, so it broadcasts against `x`. Summed over axis "
-        "1, it gives counts of shape `[B, 1]`.",
+        "`mask[:, :, None]` has shape `[B, L, 1]`, so it broadcasts against `x`. Summed over "
+        "dimension 1, it gives counts of shape `[B, 1]`.",
         "With `real = mask[:, :, None]`, the sum is `x.masked_fill(~real, 0).sum(1)`. Divide by "
         "`real.sum(1).clamp(min=1)`, so that an empty row gives 0 / 1.",
     ],
-    why="The mask is used twice: to keep filler out of the sum, and out of the count. "
+    why="The mask is used twice: to keep padding out of the sum, and out of the count. "
     "`masked_fill` makes a new tensor, so `x` is unchanged. The clamp touches only empty rows.",
+)
+exercise.point(
+    "Row `i` is the mean of `x[i]` where `mask[i]` is `True`, whatever the padding holds.",
+    groups=["basics", "any filler, anywhere"],
+)
+exercise.clause(
+    "The real positions may be anywhere in a row, and may hold any numbers.",
+    groups=["any filler, anywhere"],
+)
+exercise.clause(
+    "Any sizes are right, and a row with no real position gives zeros.", groups=["edges"]
+)
+exercise.clause("Gradients flow back to `x`, from the real positions.", groups=["gradients"])
+exercise.feature(
+    "a row has no real position",
+    lambda given: not given["mask"].any(1).all(),
+    lambda given: [{"mask": given["mask"] | ~given["mask"].any(1, keepdim=True)}],
+)
+exercise.feature(
+    "padding comes before a real position",
+    lambda given: bool((given["mask"][:, 1:] > given["mask"][:, :-1]).any()),
+    lambda given: [{"mask": given["mask"].sort(1, descending=True).values}],
+)
+exercise.feature(
+    "the padding is not zero",
+    lambda given: bool(given["x"][~given["mask"]].any()),
+    lambda given: [{"x": given["x"] * given["mask"][..., None]}],
+)
+exercise.feature(
+    "a row has padding",
+    lambda given: not given["mask"].all(),
+    lambda given: [{"mask": torch.ones_like(given["mask"])}],
 )
 
 
@@ -63,9 +95,9 @@ def basics(rng: random.Random) -> Iterator[Call]:
 @exercise.cases("any filler, anywhere", weight=3)
 def filler(rng: random.Random) -> Iterator[Call]:
     yield small([2.0, 4.0, 9.0], [True, True, False])
-    yield small([0.0, 6.0, 0.0], [True, True, False])
-    yield small([0.0, 2.0, 4.0], [False, True, True])
-    yield small([2.0, -1e9, 5.0], [True, False, True])
+    yield small([0.0, 6.0, 0.0], [True, True, False]).rare()
+    yield small([0.0, 2.0, 4.0], [False, True, True]).rare()
+    yield small([2.0, -1e9, 5.0], [True, False, True]).rare()
     yield rows(rng, uneven_lengths(rng, 3), 2)
     yield rows(rng, [2, 3, 1], 3)
 
@@ -118,8 +150,9 @@ def counts(mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "mean-over-padding",
-    "The mean is taken over every position, filler included, so a sample's result depends on how "
+    "The mean is taken over every position, padding included, so a sample's result depends on how "
     "long its neighbours are. The mask has not been used yet.",
+    "no-work",
 )
 def plain_mean(x: Tensor, mask: Tensor) -> Tensor:
     return x.mean(1)
@@ -127,43 +160,49 @@ def plain_mean(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "divides-by-padded-length",
-    "The filler is kept out of the sum, but it is still counted. Divide by the number of real "
+    "The padding is kept out of the sum, but it is still counted. Divide by the number of real "
     "positions in each row.",
+    "misses",
 )
 def zeroed_then_mean(x: Tensor, mask: Tensor) -> Tensor:
-    return (x * mask[..., None]).mean(1)
+    return total(x, mask) / max(x.shape[1], 1)
 
 
 @exercise.mistake(
     "filler-assumed-zero",
-    "The count is right, but the filler is still in the sum. It is not always zero: after an "
+    "The count is right, but the padding is still in the sum. It is not always zero: after an "
     "embedding or a linear layer, it is a vector like any other.",
+    "misses",
 )
 def unmasked_sum(x: Tensor, mask: Tensor) -> Tensor:
     return x.sum(1) / counts(mask).clamp(min=1)
 
 
 @exercise.mistake(
-    "empty-row-gives-nan",
-    "A row with no real positions divides 0 by 0. One NaN spreads to the loss, and from there to "
-    "the weights. What could you divide by instead, in those rows only?",
-)
-def unguarded(x: Tensor, mask: Tensor) -> Tensor:
-    return total(x, mask) / counts(mask)
-
-
-@exercise.mistake(
     "one-count-for-the-batch",
-    "Every row is divided by the number of real positions in the whole batch. Count along axis 1.",
+    "Every row is divided by the number of real positions in the whole batch. Count along "
+    "dimension 1.",
+    "misses",
 )
 def batch_count(x: Tensor, mask: Tensor) -> Tensor:
     return total(x, mask) / mask.sum().clamp(min=1)
 
 
 @exercise.mistake(
+    "counts-along-the-features",
+    "It divides column `j` by the count of row `j`, or raises where those do not match. Have your "
+    "counts the shape `[B]`? Broadcasting lines that up with `F`, and `[B, 1]` with the rows.",
+    "misses",
+)
+def flat_counts(x: Tensor, mask: Tensor) -> Tensor:
+    return total(x, mask) / mask.sum(1).clamp(min=1)
+
+
+@exercise.mistake(
     "mask-taken-for-lengths",
     "This averages the first positions of each row, as many as the mask has Trues. The real ones "
     "need not come first, so let the mask itself choose them.",
+    "slip",
 )
 def prefix_only(x: Tensor, mask: Tensor) -> Tensor:
     return reference(x, torch.arange(mask.shape[1]) < counts(mask))
@@ -171,18 +210,60 @@ def prefix_only(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "mask-the-other-way-round",
-    "You average the positions where the mask is False. Some code does mark filler with True, "
+    "You average the positions where the mask is False. Some code does mark padding with True, "
     "but here True marks real data.",
+    "slip",
     convention=True,
 )
 def inverted(x: Tensor, mask: Tensor) -> Tensor:
     return total(x, ~mask) / counts(~mask).clamp(min=1)
 
 
+@exercise.edit(
+    "empty-row-gives-nan",
+    "A row with no real positions gives NaN, as 0 / 0 does. One NaN spreads to the loss, and from "
+    "there to the weights. What could you divide by instead, in those rows only?",
+    "slip",
+)
+def unguarded(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"].masked_fill(counts(given["mask"]) == 0, torch.nan)}
+
+
+@exercise.mistake(
+    "sum-not-divided",
+    "This is the sum over the real positions, so it grows with the length. Divide each row by its "
+    "count.",
+    "misses",
+)
+def undivided(x: Tensor, mask: Tensor) -> Tensor:
+    return total(x, mask)
+
+
+@exercise.mistake(
+    "count-one-too-high",
+    "Every sum is divided by one more than its count. That spares an empty row, but shrinks all "
+    "the others. How can you raise only a count of 0?",
+    "misses",
+)
+def plus_one(x: Tensor, mask: Tensor) -> Tensor:
+    return total(x, mask) / (counts(mask) + 1)
+
+
+@exercise.mistake(
+    "cut-off-from-gradients",
+    "A backward pass through the result raises, so a model could not train through it. Look for "
+    "`detach`, `no_grad`, or a trip through a list or NumPy.",
+    "slip",
+)
+def detached(x: Tensor, mask: Tensor) -> Tensor:
+    return reference(x, mask).detach()
+
+
 @exercise.mistake(
     "filler-zeroed-in-place",
     "The call writes into its arguments, as `x[~mask] = 0` and `x *= ...` do. Other layers, and "
     "the backward pass, may still need them. Make a new tensor instead.",
+    "slip",
     manner="inputs",
 )
 def in_place(x: Tensor, mask: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from collatelab.course.mistakes import Edit
 from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, numbered, uneven_lengths
 
@@ -28,7 +31,7 @@ exercise = Exercise(
     fields=("padded", "lengths"),
     shrink=partial(smaller_batches, shorten=lambda sequence: [sequence[: len(sequence) // 2]]),
     hints=[
-        "Work out the result's shape first. Make a tensor of that shape that is all filler, then "
+        "Work out the result's shape first. Make a tensor of that shape that is all padding, then "
         "copy each sequence into the start of its row.",
         "The shape is `(B, L, *rest)`, where `rest` is `sequences[0].shape[1:]`. "
         "`sequences[0].new_full(shape, pad_value)` makes it with the data's own dtype.",
@@ -39,7 +42,7 @@ exercise = Exercise(
     "are read before padding, which is the last moment at which they can be known for certain.",
 )
 exercise.point("Row `i` of `padded` is sequence `i`, then padding to the longest length.", "padded")
-exercise.clause("`lengths` holds each sequence's own length.", "lengths")
+exercise.point("`lengths` says how much of each row of `padded` is real.", "padded", "lengths")
 exercise.clause(
     "The padding is `pad_value`, and values keep their dtype and arrive exactly as they were.",
     groups=["pad values and dtypes"],
@@ -118,28 +121,38 @@ def sizes(given: Named) -> list[int]:
     return [len(sequence) for sequence in given["sequences"]]
 
 
+def in_int64(given: Named) -> Named:
+    return {"sequences": [sequence.long() for sequence in given["sequences"]]}
+
+
 exercise.shares(
     "slip",
     common.as_float32("padded"),
-    common.as_int64("padded"),
+    # An int64 buffer also refuses a pad value of -inf, which a cast of the result would not.
+    replace(common.as_int64("padded"), edit=Edit(arguments=in_int64)),
     common.dtype_from("pad_value", "padded"),
     common.through_float32("padded"),
+    common.pad_through_float32("pad_value"),
     common.argument_ignored("pad_value"),
     common.transposed("padded"),
     common.padded_on_the_left(sizes, "padded"),
     common.lengths_from_values("lengths", "padded", "pad_value"),
-    common.lengths_after_padding("lengths"),
     common.left_as_list("lengths"),
 )
 exercise.shares(
-    "misses", common.sorted_by_length("sequences"), common.padding_never_written(sizes, "padded")
+    "misses",
+    common.sorted_by_length("sequences"),
+    common.padding_never_written(sizes, "padded"),
+    common.lengths_after_padding("lengths"),
+    common.full_rows_wiped(sizes, "padded", "pad_value"),
 )
+exercise.shares("no-work", common.never_copied("padded", "pad_value"))
 
 
 @exercise.mistake(
     "one-axis-only",
-    "This works for flat sequences, but not when each step is itself a vector. The result needs "
-    "the sequences' other dimensions too: `sequences[0].shape[1:]`.",
+    "This works for flat sequences, but not when each step is itself a vector. Does the result "
+    "have the sequences' other dimensions too? They are `sequences[0].shape[1:]`.",
     "slip",
 )
 def flat_only(sequences: list[Tensor], pad_value: float = 0) -> Padded:
@@ -148,3 +161,39 @@ def flat_only(sequences: list[Tensor], pad_value: float = 0) -> Padded:
     for row, sequence in enumerate(sequences):
         padded[row, : len(sequence)] = sequence
     return padded, torch.tensor(lengths)
+
+
+@exercise.mistake(
+    "last-dimension-padded",
+    "Flat sequences are right, but it raises when those with further dimensions differ in length. "
+    "Which dimension do you pad? `F.pad` gives its first pair of amounts to the last one.",
+    "slip",
+)
+def pads_last(sequences: list[Tensor], pad_value: float = 0) -> Padded:
+    lengths = [len(sequence) for sequence in sequences]
+    rows = [F.pad(each, (0, max(lengths) - len(each)), value=pad_value) for each in sequences]
+    return torch.stack(rows), torch.tensor(lengths)
+
+
+@exercise.mistake(
+    "width-from-first-row",
+    "It raises when a later sequence is longer than the first. Does the width come from the first "
+    "sequence, or from the longest?",
+    "misses",
+)
+def first_length(sequences: list[Tensor], pad_value: float = 0) -> Padded:
+    if len(sequences[0]) < max(map(len, sequences)):
+        raise RuntimeError("A sequence does not fit its row.")
+    return reference(sequences, pad_value)
+
+
+@exercise.mistake(
+    "empty-sequence-raises",
+    "It raises when an empty sequence shares a batch with a longer one. Do you slice from the "
+    "end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+    "slip",
+)
+def minus_zero(sequences: list[Tensor], pad_value: float = 0) -> Padded:
+    if 0 == min(map(len, sequences)) < max(map(len, sequences)):
+        raise RuntimeError("An empty sequence does not fill a whole row.")
+    return reference(sequences, pad_value)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, gloss_samples, uneven_lengths
 
 Sample = dict[str, Any]
@@ -50,6 +50,19 @@ exercise = Exercise(
     why="Each field is gathered by itself, in the samples' order. The mask comes from the lengths, "
     "so it stays right when `pad_id` is also a real token. The dtype is stated, so an empty text "
     "cannot turn the batch into floats.",
+)
+exercise.point('Row `i` of `"text"` is text `i`, then padding to the longest length.', "text")
+exercise.point(
+    'Each row has its own true `"length"`, its `"label"`, and a `"mask"` that is `True` on real '
+    "tokens.",
+    "length",
+    "mask",
+    "label",
+)
+exercise.clause("The padding is `pad_id`, which may also occur inside a text.", groups=["pad ids"])
+exercise.clause(
+    "A text may be empty, long or alone, and ids and labels arrive exactly as they were.",
+    groups=["edges", "real glosses"],
 )
 
 
@@ -117,84 +130,72 @@ def flat_then_scattered(batch: list[Sample], pad_id: int = 0) -> Batch:
     return {"text": text, "length": length, "mask": mask, "label": label}
 
 
-@exercise.mistake(
-    "mask-from-pad-id",
-    "The mask hides every token that equals `pad_id`, but that id can be a real token too. Does "
-    "your mask come from the values, or from the lengths?",
+def sizes(given: Named) -> list[int]:
+    return [len(sample["text"]) for sample in given["batch"]]
+
+
+exercise.shares(
+    "slip",
+    common.mask_from_values("mask", "text", "pad_id"),
+    common.lengths_from_values("length", "text", "pad_id"),
+    common.argument_ignored("pad_id", name="pad-id-hard-coded"),
+    common.as_float32("text"),
+    common.through_float32("text"),
+    common.pad_through_float32("pad_id"),
+    common.left_as_list("label", name="labels-left-as-list"),
+    common.padded_on_the_left(sizes, "text", "mask"),
+    common.mask_inverted("mask"),
+    common.mask_of_integers("mask"),
+    common.transposed("text"),
 )
-def compares_with_pad(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"mask": right["text"] != pad_id}
-
-
-@exercise.mistake(
-    "pad-id-hard-coded",
-    "The filler is always 0, whatever `pad_id` says. If you call `pad_batch`, pass it on.",
+exercise.shares(
+    "misses",
+    common.sorted_by_length("batch", lambda sample: len(sample["text"])),
+    common.lengths_after_padding("length"),
+    common.mask_all_true("mask"),
+    common.padding_never_written(sizes, "text"),
+    common.full_rows_wiped(sizes, "mask", False),
 )
-def pads_with_zero(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(batch, 0)
+exercise.shares("no-work", common.never_copied("text", "pad_id"))
 
 
-@exercise.mistake(
+@exercise.edit(
     "empty-text-becomes-float",
-    "An empty text turns the batch into floats, because `torch.tensor([])` is float32: there is "
-    "no value to take a dtype from. Say which dtype you want.",
+    "An empty first text turns the batch into floats. `torch.tensor([])` is float32, since there "
+    "is no value to take a dtype from. Say which dtype you want.",
+    "slip",
 )
-def dtype_from_first_text(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"text": right["text"].to(torch.tensor(batch[0]["text"]).dtype)}
+def dtype_from_first_text(fields: Named, given: Named) -> Named:
+    return {"text": fields["text"].to(torch.tensor(given["batch"][0]["text"]).dtype)}
 
 
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The token ids come back as float32, which an embedding refuses. They should stay int64.",
+@exercise.edit(
+    "texts-sorted-without-labels",
+    "The texts come back longest first, and the labels in their given order, so a model would "
+    "learn other samples' labels. This contract needs no sorting.",
+    "misses",
 )
-def float_text(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"text": right["text"].float()}
+def labels_left_behind(fields: Named, given: Named) -> Named:
+    order = fields["length"].argsort(descending=True, stable=True)
+    return {name: fields[name][order] for name in ("text", "length", "mask")}
 
 
-@exercise.mistake(
-    "ids-through-float32",
-    "The dtype is right, but the ids passed through float32, which cannot hold every integer "
-    "above 2**24. `torch.Tensor(...)`, with a capital T, does that; `torch.tensor(...)` does not.",
+@exercise.edit(
+    "mask-one-too-many",
+    "Each short row of the mask has one True too many. Columns count from 0, so a text of length "
+    "2 is real in columns 0 and 1 only.",
+    "misses",
 )
-def cast_back(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"text": right["text"].float().long()}
-
-
-@exercise.mistake(
-    "labels-left-as-list",
-    "The labels are still a Python list. A loss function needs them as an int64 tensor.",
-)
-def list_of_labels(batch: list[Sample], pad_id: int = 0) -> dict[str, Any]:
-    return {**reference(batch, pad_id), "label": [sample["label"] for sample in batch]}
-
-
-@exercise.mistake(
-    "sorted-by-length",
-    "The samples come back longest first. The contract keeps their order, so that row `i` of a "
-    "prediction belongs to sample `i`.",
-)
-def longest_first(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(sorted(batch, key=lambda sample: -len(sample["text"])), pad_id)
-
-
-@exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some code wants just that, but here True marks real tokens.",
-    convention=True,
-)
-def inverted(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"mask": ~right["mask"]}
+def less_or_equal(fields: Named, given: Named) -> Named:
+    return {"mask": torch.arange(fields["mask"].shape[1]) <= fields["length"][:, None]}
 
 
 @exercise.mistake(
     "padding-written-into-samples",
-    "The call changes the samples themselves, as `+=`, `append` and `extend` do to a list. The "
-    "data set keeps those changes, so next epoch the filler would pass for text.",
+    "The call mutates the batch or its samples, as `+=`, `append` and `sort` do to a list. A "
+    "dataset would keep a change to a text, so in the next epoch the padding would pass for "
+    "tokens.",
+    "slip",
     manner="inputs",
 )
 def extends_in_place(batch: list[Sample], pad_id: int = 0) -> Batch:
