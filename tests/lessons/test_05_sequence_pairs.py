@@ -1,4 +1,4 @@
-"""The references of lesson 05 against torch's own padding and packing."""
+"""Lesson 05's references against torch's own padding and packing, and its verdicts."""
 
 import pytest
 import torch
@@ -15,6 +15,7 @@ from collatelab_key.lesson_05_sequence_pairs import (
     teacher_forcing_collate,
 )
 from collatelab_key.lesson_05_sequence_pairs._pairs import pairs
+from support.wrong_answers import is_in_band, verdict
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +71,58 @@ def test_the_loss_on_a_teacher_forced_batch_is_that_of_its_samples(words):
     loss = F.cross_entropy(model(batch["trg_in"].flatten()), batch["trg_out"].flatten())
     assert_close(loss, F.cross_entropy(model(given), wanted))
     assert_close(batch["src"], pad_sequence([src for src, _ in words]))
+
+
+def test_padding_on_the_left_is_named_where_time_is_first():
+    code = """
+def pair_collate(batch, src_pad=0, trg_pad=0):
+    return tuple(
+        pad_sequence([each.flip(0) for each in side], padding_value=pad).flip(0)
+        for side, pad in zip(zip(*batch), (src_pad, trg_pad))
+    )
+"""
+    assert verdict("pair_collate", code).mistakes == ["padded-on-the-left"]
+
+
+@pytest.mark.parametrize(
+    ("key", "label"), [("s['id']", "torch.Tensor"), ("torch.Tensor([s['id']])", "torch.tensor")]
+)
+def test_an_id_or_a_label_that_float32_rounds_brings_that_word(key, label):
+    code = f"""
+def sorted_collate(batch, pad_id=0):
+    batch = sorted(batch, key=lambda s: (-len(s["text"]), {key}))
+    texts = [torch.LongTensor(s["text"]) for s in batch]
+    return dict(
+        id=torch.tensor([s["id"] for s in batch]),
+        text=pad_sequence(texts, True, pad_id),
+        length=torch.tensor([len(text) for text in texts]),
+        label={label}([s["label"] for s in batch]).long(),
+    )
+"""
+    result = verdict("sorted_collate", code)
+    assert "float32" in result.message
+    assert is_in_band(result, "slip")
+
+
+@pytest.mark.parametrize(
+    ("result", "name"),
+    [
+        ("pad_sequence(trg, False, trg_pad), pad_sequence(src, False, src_pad)", "results-swapped"),
+        ("torch.stack(src, 1), torch.stack(trg, 1)", "stack-needs-one-shape"),
+    ],
+)
+def test_sides_that_are_swapped_or_only_stacked_are_named(result, name):
+    code = f"""
+def pair_collate(batch, src_pad=0, trg_pad=0):
+    src, trg = map(list, zip(*batch))
+    return {result}
+"""
+    assert verdict("pair_collate", code).mistakes == [name]
+
+
+@pytest.mark.parametrize("state", ["[0][-1]", "[1][-1]", "[1][0]", "[1].squeeze(0)"])
+def test_an_rnn_that_reads_the_padding_is_no_work(state):
+    code = f"def last_hidden(rnn, padded, lengths):\n    return rnn(padded){state}"
+    result = verdict("last_hidden", code)
+    assert "padding" in result.explanations[0].explanation
+    assert is_in_band(result, "no-work")

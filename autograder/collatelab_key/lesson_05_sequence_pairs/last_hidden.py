@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, Named, call, source
 from collatelab_key.draw import uneven_lengths
 
 Answer = Callable[..., Tensor]
@@ -16,22 +16,39 @@ def reference(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return torch.stack([rnn(sample)[1].flatten() for sample in alone])
 
 
-def seeded_gru(padded: Tensor, hidden: int, two_way: bool) -> nn.GRU:
+def seeded_gru(padded: Tensor, hidden_size: int, bidirectional: bool) -> nn.GRU:
     torch.manual_seed(0)
-    return nn.GRU(padded.shape[2], hidden, bidirectional=two_way)
+    return nn.GRU(padded.shape[2], hidden_size, bidirectional=bidirectional)
 
 
-def states(answer: Answer, padded: Tensor, lengths: Tensor, hidden: int, two_way: bool) -> Tensor:
-    return answer(seeded_gru(padded, hidden, two_way), padded, lengths)
+def states(
+    answer: Answer, padded: Tensor, lengths: Tensor, hidden_size: int, bidirectional: bool
+) -> Tensor:
+    return answer(seeded_gru(padded, hidden_size, bidirectional), padded, lengths)
 
 
-def set_up_code(padded: Tensor, hidden: int, two_way: bool) -> str:
-    gru = f"nn.GRU({padded.shape[2]}, {hidden}{', bidirectional=True' if two_way else ''})"
+def set_up_code(padded: Tensor, hidden_size: int, bidirectional: bool) -> str:
+    both = ", bidirectional=True" if bidirectional else ""
+    gru = f"nn.GRU({padded.shape[2]}, {hidden_size}{both})"
     return f"torch.manual_seed(0)\nrnn = {gru}\npadded = {source(padded)}"
 
 
-def states_code(padded: Tensor, lengths: Tensor, hidden: int, two_way: bool) -> str:
-    return f"{set_up_code(padded, hidden, two_way)}\nlast_hidden(rnn, padded, {source(lengths)})"
+def states_code(padded: Tensor, lengths: Tensor, hidden_size: int, bidirectional: bool) -> str:
+    set_up = set_up_code(padded, hidden_size, bidirectional)
+    return f"{set_up}\nlast_hidden(rnn, padded, {source(lengths)})"
+
+
+def picked(given: Named, samples: list[int]) -> Named:
+    return {"padded": given["padded"][:, samples], "lengths": given["lengths"][samples]}
+
+
+def smaller(case: Call) -> Iterator[Call]:
+    padded, lengths, *others = case.args
+    for samples in torch.arange(len(lengths)).chunk(2):
+        yield call(padded[:, samples], lengths[samples], *others)
+    if steps := len(padded) // 2:
+        yield call(padded[:steps].clone(), lengths.clamp(max=steps), *others)
+    yield call(padded[..., :1].clone(), lengths, *others)
 
 
 exercise = Exercise(
@@ -41,6 +58,7 @@ exercise = Exercise(
     tolerance=1e-4,
     probe=states,
     paste=states_code,
+    shrink=smaller,
     hints=[
         "An RNN accepts a packed batch in place of a tensor, and then stops each sample at its "
         "own end. Which of the two things that it returns do you want?",
@@ -48,12 +66,46 @@ exercise = Exercise(
         "for two directions, already in your order. Lay its `[B, H]` parts side by side: "
         "`reshape` would mix the samples.",
         "`_, final = rnn(pack_padded_sequence(padded, lengths, enforce_sorted=False))`. Then "
-        "`final.unbind()` gives one tensor for each direction, to join with `torch.cat` on axis "
-        "1.",
+        "`final.unbind()` gives one tensor for each direction, to join with `torch.cat` on "
+        "dimension 1.",
     ],
-    why="Packed, the RNN never sees filler in either direction, and torch undoes its own sorting. "
-    "`torch.cat` serves one direction or two. Packing wants the lengths on the CPU, even when the "
-    "batch is on a GPU.",
+    why="Packed, the RNN never sees padding in either direction, and torch undoes its own "
+    "sorting. `torch.cat` serves one direction or two. Packing wants the lengths on the CPU, even "
+    "when the batch is on a GPU.",
+)
+exercise.point(
+    "Row `i` is the final state that `rnn` reaches on sample `i` alone, in any order of lengths.",
+    groups=["basics", "any order, any filler"],
+)
+exercise.clause(
+    "Any size may be 1, and every length may be below `L`.", groups=["any order, any filler"]
+)
+exercise.clause(
+    "With two directions, a row is the final forward state, then the final backward state.",
+    groups=["both directions"],
+)
+exercise.clause(
+    "Gradients flow back to `padded` and to the weights of `rnn`.", groups=["gradients"]
+)
+exercise.feature(
+    "the lengths do not come longest first",
+    lambda given: bool((given["lengths"].diff() > 0).any()),
+    lambda given: [picked(given, given["lengths"].argsort(descending=True).tolist())],
+)
+exercise.feature(
+    "the batch has one sample",
+    lambda given: len(given["lengths"]) == 1,
+    lambda given: [picked(given, [0, 0])],
+)
+exercise.feature(
+    "every length is below `L`",
+    lambda given: bool(given["lengths"].max() < len(given["padded"])),
+    lambda given: [{"padded": given["padded"][: given["lengths"].max()]}],
+)
+exercise.feature(
+    "a sample has padding",
+    lambda given: bool(given["lengths"].min() < len(given["padded"])),
+    lambda given: [{"lengths": torch.full_like(given["lengths"], len(given["padded"]))}],
 )
 
 
@@ -61,9 +113,9 @@ def batch(
     rng: random.Random,
     lengths: list[int],
     features: int = 1,
-    hidden: int = 3,
+    hidden_size: int = 3,
     *,
-    two_way: bool = False,
+    bidirectional: bool = False,
     spare: int = 0,
     filler: float = 0.0,
 ) -> Call:
@@ -72,13 +124,13 @@ def batch(
     for i, length in enumerate(lengths):
         values = [rng.choice((-1, 1)) * rng.randint(1, 8) / 4 for _ in range(length * features)]
         padded[:length, i] = torch.tensor(values).reshape(length, features)
-    return call(padded, torch.tensor(lengths), hidden, two_way)
+    return call(padded, torch.tensor(lengths), hidden_size, bidirectional)
 
 
 def small(
-    rows: list[list[float]], lengths: list[int], hidden: int = 3, two_way: bool = False
+    rows: list[list[float]], lengths: list[int], hidden_size: int = 3, bidirectional: bool = False
 ) -> Call:
-    return call(torch.tensor(rows)[:, :, None], torch.tensor(lengths), hidden, two_way)
+    return call(torch.tensor(rows)[:, :, None], torch.tensor(lengths), hidden_size, bidirectional)
 
 
 @exercise.cases("basics", weight=4)
@@ -92,24 +144,24 @@ def basics(rng: random.Random) -> Iterator[Call]:
 def edges(rng: random.Random) -> Iterator[Call]:
     yield small([[2.0, 1.0], [0.0, -1.0]], [1, 2])
     yield small([[2.0, 1.0, -1.0], [9.0, -1.0, 0.5], [9.0, 0.5, 9.0]], [1, 3, 2])
-    yield small([[1.0], [0.0], [0.0]], [2])
-    yield small([[1.0]], [1], hidden=1)
-    yield batch(rng, [2, 2, 2], 2, 1)
-    yield batch(rng, uneven_lengths(rng, 4, 6), 3, 5, spare=2, filler=-7.0)
+    yield small([[1.0], [0.0], [0.0]], [2]).rare()
+    yield small([[1.0]], [1], hidden_size=1).rare()
+    yield batch(rng, [2, 2, 2], 2, 1).rare()
+    yield batch(rng, uneven_lengths(rng, 4, 6), 3, 5, spare=2, filler=-7.0).rare()
     yield batch(rng, [2, 40, 2], 1, 2)
 
 
 @exercise.cases("both directions", weight=2)
 def both_directions(rng: random.Random) -> Iterator[Call]:
-    yield small([[1.0, 2.0], [-1.0, 0.0], [0.5, 0.0]], [3, 1], 2, two_way=True)
-    yield small([[1.0], [-2.0], [5.0]], [2], 1, two_way=True)
-    yield batch(rng, uneven_lengths(rng, 4, 6), 2, 3, two_way=True, spare=1, filler=3.0)
+    yield small([[1.0, 2.0], [-1.0, 0.0], [0.5, 0.0]], [3, 1], 2, bidirectional=True)
+    yield small([[1.0], [-2.0], [5.0]], [2], 1, bidirectional=True)
+    yield batch(rng, uneven_lengths(rng, 4, 6), 2, 3, bidirectional=True, spare=1, filler=3.0)
 
 
 def gradient(
-    answer: Answer, padded: Tensor, lengths: Tensor, hidden: int, two_way: bool
+    answer: Answer, padded: Tensor, lengths: Tensor, hidden_size: int, bidirectional: bool
 ) -> dict[str, Tensor | None]:
-    rnn = seeded_gru(padded, hidden, two_way)
+    rnn = seeded_gru(padded, hidden_size, bidirectional)
     answer(rnn, padded.requires_grad_().clone(), lengths).sum().backward()
     return {
         "padded.grad": padded.grad,
@@ -117,9 +169,9 @@ def gradient(
     }
 
 
-def gradient_code(padded: Tensor, lengths: Tensor, hidden: int, two_way: bool) -> str:
+def gradient_code(padded: Tensor, lengths: Tensor, hidden_size: int, bidirectional: bool) -> str:
     return (
-        f"{set_up_code(padded, hidden, two_way)}.requires_grad_()\n"
+        f"{set_up_code(padded, hidden_size, bidirectional)}.requires_grad_()\n"
         f"last_hidden(rnn, padded, {source(lengths)}).sum().backward()\n"
         "padded.grad, rnn.weight_ih_l0.grad"
     )
@@ -129,7 +181,7 @@ def gradient_code(padded: Tensor, lengths: Tensor, hidden: int, two_way: bool) -
 def gradients(rng: random.Random) -> Iterator[Call]:
     yield small([[1.0, 2.0], [-1.0, 0.0]], [2, 1], 2)
     yield batch(rng, [3, 2], 2, 2)
-    yield batch(rng, [3, 2], 2, 2, two_way=True)
+    yield batch(rng, [3, 2], 2, 2, bidirectional=True)
 
 
 @exercise.also_right
@@ -147,6 +199,11 @@ def sorted_and_restored(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return final.transpose(0, 1).flatten(1)[order.argsort()]
 
 
+def unpacked(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
+    packed = pack_padded_sequence(padded, lengths, enforce_sorted=False)
+    return pad_packed_sequence(rnn(packed)[0])[0]
+
+
 def final_states(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return rnn(pack_padded_sequence(padded, lengths, enforce_sorted=False))[1]
 
@@ -154,7 +211,8 @@ def final_states(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 @exercise.mistake(
     "last-step-is-padding",
     "Every row is the state after the batch's last step, as `output[-1]` is. By then a short "
-    "sample has been reading filler. How can the RNN be told the lengths?",
+    "sample has been reading padding. How can the RNN be told the lengths?",
+    "no-work",
 )
 def last_step(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return rnn(padded)[0][-1]
@@ -163,17 +221,39 @@ def last_step(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 @exercise.mistake(
     "final-state-after-filler",
     "This is the final state of an RNN that has read the whole padded batch, so a short sample's "
-    "state has moved on through its filler. Pack the batch first.",
+    "state has moved on through its padding. Pack the batch first.",
+    "no-work",
 )
 def never_packed(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return torch.cat(rnn(padded)[1].unbind(), 1)
 
 
 @exercise.mistake(
+    "backward-state-after-padding",
+    "The RNN has read the padding too, so pack the batch first. And of two directions you return "
+    "only the backward state, which is what `final[-1]` holds.",
+    "no-work",
+)
+def never_packed_last(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
+    return rnn(padded)[1][-1]
+
+
+@exercise.mistake(
+    "forward-state-after-padding",
+    "The RNN has read the padding too, so pack the batch first. And of two directions you return "
+    "only the forward state, which is what `final[0]` holds.",
+    "no-work",
+)
+def never_packed_first(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
+    return rnn(padded)[1][0]
+
+
+@exercise.mistake(
     "backward-state-from-last-step",
     "One direction is right, but the backward half is taken at each sample's last real step, "
-    "where that direction has only begun, and after it has read the filler. Pack the batch, and "
+    "where that direction has only begun, and after it has read the padding. Pack the batch, and "
     "use the RNN's second result.",
+    "slip",
 )
 def gathered(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return rnn(padded)[0][lengths - 1, torch.arange(len(lengths))]
@@ -181,26 +261,19 @@ def gathered(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "lengths-must-be-sorted",
-    "This works only when the longest sample comes first, and the lengths may come in any order. "
-    "Look at the argument `enforce_sorted`.",
+    "It raises unless the lengths come longest first, and they may come in any order. If you "
+    "pack, look at the argument `enforce_sorted`.",
+    "misses",
 )
 def needs_sorting(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return torch.cat(rnn(pack_padded_sequence(padded, lengths))[1].unbind(), 1)
 
 
 @exercise.mistake(
-    "order-not-restored",
-    "The states are right, but they come back longest first, so they no longer match their "
-    "samples. Undo the sort, or let torch do both with `enforce_sorted=False`.",
-)
-def left_sorted(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
-    return reference(rnn, padded, lengths)[lengths.argsort(descending=True, stable=True)]
-
-
-@exercise.mistake(
     "one-direction-only",
     "For a bidirectional RNN you return only the backward state, which is what `final[-1]` holds. "
     "Put the forward state and the backward state side by side.",
+    "slip",
 )
 def last_direction(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return final_states(rnn, padded, lengths)[-1]
@@ -210,24 +283,18 @@ def last_direction(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     "backward-state-dropped",
     "For a bidirectional RNN you return only the forward state, which is what `final[0]` holds. "
     "Put the backward state beside it.",
+    "slip",
 )
 def first_direction(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return final_states(rnn, padded, lengths)[0]
 
 
 @exercise.mistake(
-    "directions-reshaped",
-    "The shape is right, but with two directions a row holds states of different samples. "
-    "Reshaping `[2, B, H]` keeps the numbers in order. Join the two `[B, H]` parts on axis 1.",
-)
-def reshaped(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
-    return final_states(rnn, padded, lengths).reshape(len(lengths), -1)
-
-
-@exercise.mistake(
     "direction-axis-kept",
-    "The states are right, but they still have the RNN's first axis, which counts directions. The "
-    "result needs one row for each sample.",
+    "The states are right, but they still have the RNN's first dimension, which counts "
+    "directions. The result needs one row for each sample.",
+    "slip",
+    form=True,
 )
 def as_returned(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return final_states(rnn, padded, lengths)
@@ -235,8 +302,59 @@ def as_returned(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "cut-off-from-gradients",
-    "The values are right, but no gradient can flow back through them, so an encoder would never "
-    "learn. Look for `detach`, `no_grad`, or a trip through a list or NumPy.",
+    "A backward pass through the result raises, so an encoder would never learn. Look for "
+    "`detach`, `no_grad`, or a trip through a list or NumPy.",
+    "slip",
 )
 def detached(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
     return reference(rnn, padded, lengths).detach()
+
+
+@exercise.mistake(
+    "unpacked-last-step",
+    "A short sample's row is all zeros, which is what unpacking leaves after its end. The batch's "
+    "last step is the longest sample's alone. Use the RNN's second result.",
+    "misses",
+)
+def unpacked_last(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
+    return unpacked(rnn, padded, lengths)[-1]
+
+
+@exercise.mistake(
+    "backward-state-after-one-step",
+    "One direction is right, but the backward half is taken at each sample's last real step, "
+    "where that direction has only begun. Use the RNN's second result.",
+    "slip",
+)
+def unpacked_gathered(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
+    return unpacked(rnn, padded, lengths)[lengths - 1, torch.arange(len(lengths))]
+
+
+@exercise.edit(
+    "order-not-restored",
+    "The rows come back longest first, so they no longer match their samples. Undo the sort, or "
+    "let torch do both with `enforce_sorted=False`.",
+    "misses",
+)
+def left_sorted(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"][given["lengths"].argsort(descending=True, stable=True)]}
+
+
+@exercise.edit(
+    "directions-reshaped",
+    "With two directions, a row holds states of different samples. Reshaping `[2, B, H]` keeps "
+    "the numbers in order. Join the two `[B, H]` parts on dimension 1.",
+    "slip",
+)
+def reshaped(fields: Named, given: Named) -> Named:
+    rows = fields["result"]
+    return {"result": torch.stack(rows.split(given["hidden_size"], 1)).reshape(rows.shape)}
+
+
+@exercise.edit(
+    "directions-swapped",
+    "With two directions, the backward state comes first. The contract puts the forward one first.",
+    "slip",
+)
+def backward_first(fields: Named, given: Named) -> Named:
+    return {"result": fields["result"].roll(given["hidden_size"], 1)}

@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.course.mistakes import Edit
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS
+from collatelab_key.lesson_05_sequence_pairs._mistakes import padded_at_the_top, reshaped
 from collatelab_key.lesson_05_sequence_pairs._pairs import (
     Pair,
     columns,
@@ -38,7 +40,17 @@ exercise = Exercise(
         "The second has its own list and its own pad id.",
     ],
     why="The two sides share nothing but the order of the samples, so each is padded by itself. "
-    "`pad_sequence` already puts time first, so there is no axis to swap.",
+    "`pad_sequence` already puts time first, so there is no dimension to swap.",
+)
+exercise.point(
+    "Column `i` of `src` and of `trg` is sample `i`, and each side is padded to its own longest.",
+    "src",
+    "trg",
+)
+exercise.clause("Each side has its own pad id, which may occur in the data.", groups=["pad ids"])
+exercise.clause(
+    "A sequence may be empty, long or alone, and ids arrive exactly as they were.",
+    groups=["edges", "real words"],
 )
 
 
@@ -101,82 +113,47 @@ def stacked_then_transposed(batch: list[Pair], src_pad: int = 0, trg_pad: int = 
     return side(0, src_pad), side(1, trg_pad)
 
 
-@exercise.mistake(
-    "view-for-transpose",
-    "The shapes are right, but the samples are mixed across the columns. That is what `view` or "
-    "`reshape` makes of `[B, L]`: it keeps the numbers in order. What swaps two axes?",
+exercise.shares(
+    "slip",
+    Mistake(
+        "one-pad-for-two-vocabularies",
+        "The targets are padded with `src_pad`. In the targets' vocabulary that id may be a real "
+        "token. Which argument belongs to that side?",
+        edit=Edit(arguments=lambda given: {"trg_pad": given["src_pad"]}),
+    ),
+    Mistake(
+        "pad-ids-swapped",
+        "The sources are padded with `trg_pad`, and the targets with `src_pad`.",
+        edit=Edit(arguments=lambda g: {"src_pad": g["trg_pad"], "trg_pad": g["src_pad"]}),
+    ),
+    Mistake(
+        "pad-id-hard-coded",
+        "The padding is always 0, whatever `src_pad` and `trg_pad` say. Pass each on to its own "
+        "side.",
+        edit=Edit(arguments=lambda _: {"src_pad": 0, "trg_pad": 0}),
+    ),
+    common.argument_ignored("src_pad"),
+    common.argument_ignored("trg_pad"),
+    common.as_float32("src", "trg"),
+    common.through_float32("src", "trg"),
+    common.pad_through_float32("src_pad", "trg_pad"),
+    common.transposed("src", "trg", name="batch-first"),
+    padded_at_the_top(src=lambda pair: len(pair[0]), trg=lambda pair: len(pair[1])),
 )
-def reshaped(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    src, trg = reference(batch, src_pad, trg_pad)
-    return src.T.reshape(src.shape), trg.T.reshape(trg.shape)
-
-
-@exercise.mistake(
-    "one-pad-for-two-vocabularies",
-    "The targets are padded with `src_pad`. In the targets' vocabulary that id may be a real "
-    "token. Which argument belongs to that side?",
+exercise.shares(
+    "misses", reshaped("src", "trg"), common.sorted_by_length("batch", lambda pair: len(pair[0]))
 )
-def one_pad(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    return reference(batch, src_pad, src_pad)
 
 
-@exercise.mistake(
-    "pad-id-hard-coded",
-    "The filler is always 0, whatever `src_pad` and `trg_pad` say. Pass each on to its own side.",
-)
-def always_zero(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    return reference(batch)
-
-
-@exercise.mistake(
+@exercise.edit(
     "one-length-for-both-sides",
-    "Both sides are padded to one length, so the shorter side ends in steps that are all filler. "
+    "Both sides are padded to one length, so the shorter side ends in steps that are all padding. "
     "Find the longest of each side separately.",
+    "misses",
 )
-def one_length(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    src, trg = reference(batch, src_pad, trg_pad)
-    steps = max(len(src), len(trg))
-    return (
-        torch.cat([src, torch.full((steps - len(src), len(batch)), src_pad)]),
-        torch.cat([trg, torch.full((steps - len(trg), len(batch)), trg_pad)]),
-    )
-
-
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The ids come back as float32, which an embedding refuses. `torch.zeros` and `torch.ones` "
-    "make that unless told otherwise. Say which dtype you want.",
-)
-def floats(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    src, trg = reference(batch, src_pad, trg_pad)
-    return src.float(), trg.float()
-
-
-@exercise.mistake(
-    "ids-through-float32",
-    "The dtype is right, but the ids passed through float32, which cannot hold every integer "
-    "above 2**24. Keep them in int64 from the start.",
-)
-def cast_back(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    src, trg = reference(batch, src_pad, trg_pad)
-    return src.float().long(), trg.float().long()
-
-
-@exercise.mistake(
-    "sorted-by-length",
-    "The samples come back with the longest source first. This contract keeps their order, so "
-    "that column `i` is sample `i`. Leave the sorting out.",
-)
-def longest_first(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    return reference(sorted(batch, key=lambda pair: -len(pair[0])), src_pad, trg_pad)
-
-
-@exercise.mistake(
-    "batch-first",
-    "Your tensors are `[B, S]` and `[B, T]`, which suits a model with `batch_first=True`. This "
-    "contract puts time first: make each sample a column.",
-    convention=True,
-)
-def batch_first(batch: list[Pair], src_pad: int = 0, trg_pad: int = 0) -> Pair:
-    src, trg = reference(batch, src_pad, trg_pad)
-    return src.T, trg.T
+def one_length(fields: Named, given: Named) -> Named:
+    steps = max(map(len, fields.values()))
+    return {
+        name: F.pad(side, (0, 0, 0, steps - len(side)), value=given[f"{name}_pad"])
+        for name, side in fields.items()
+    }

@@ -3,11 +3,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.course.mistakes import Edit
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
 from collatelab_key.lesson_05_sequence_pairs._pairs import real_pairs
 
@@ -56,6 +58,15 @@ exercise = Exercise(
     ],
     why="Whole samples are sorted once, so the fields cannot fall out of step. No two samples have "
     "the same key, so the order in which they arrived makes no difference.",
+)
+exercise.point('The rows of `"text"` are the padded texts, longest first.', "text")
+exercise.point("Each id, length and label stays with its own text.", "id", "length", "label")
+exercise.clause(
+    "Texts of equal length are in order of ascending `id`.", groups=["ties", "real words"]
+)
+exercise.clause(
+    "The padding is `pad_id`, a text may be empty, and values arrive exactly as they were.",
+    groups=["pad ids and edges"],
 )
 
 
@@ -131,28 +142,53 @@ def with_sorted_tuples(batch: list[Sample], pad_id: int = 0) -> Batch:
     }
 
 
-@exercise.mistake(
-    "field-left-unsorted",
-    "The texts are sorted, but the labels are in their old order, so a model would learn other "
-    "samples' labels. Sort whole samples first, then take them apart.",
-)
-def labels_left(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(batch, pad_id) | {"label": as_given(batch, pad_id)["label"]}
+def sizes(given: Named) -> list[int]:
+    return sorted(map(length, given["batch"]), reverse=True)
 
 
-@exercise.mistake(
-    "ids-left-unsorted",
-    "The texts are sorted, but the ids are in their old order, so they no longer say which sample "
-    "a row is. Take every field from the sorted samples.",
+def left_unsorted(name: str, field: str) -> Mistake:
+    return Mistake(
+        name,
+        f'`"{field}"` is in the order in which the samples arrived, so its items do not '
+        "belong to the sorted rows. Sort whole samples first, then take them apart.",
+        edit=Edit(fields=lambda _, given: {field: as_given(given["batch"], 0)[field]}),
+    )
+
+
+exercise.shares(
+    "slip",
+    common.argument_ignored("pad_id", name="pad-id-hard-coded"),
+    common.as_float32("text"),
+    common.through_float32("text"),
+    common.pad_through_float32("pad_id"),
+    common.lengths_from_values("length", "text", "pad_id"),
+    common.padded_on_the_left(sizes, "text"),
+    common.transposed("text"),
 )
-def ids_left(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(batch, pad_id) | {"id": as_given(batch, pad_id)["id"]}
+exercise.shares(
+    "misses",
+    left_unsorted("field-left-unsorted", "label"),
+    left_unsorted("ids-left-unsorted", "id"),
+    left_unsorted("lengths-left-unsorted", "length"),
+    common.lengths_after_padding("length"),
+)
+
+
+@exercise.edit(
+    "empty-text-becomes-float",
+    "A batch of empty texts comes back as floats. `torch.tensor([])` is float32, so say which "
+    "dtype you want.",
+    "slip",
+)
+def dtype_from_values(fields: Named, given: Named) -> Named:
+    return {"text": torch.tensor(fields["text"].tolist())}
 
 
 @exercise.mistake(
     "ties-in-arrival-order",
     "Texts of equal length stay in the order in which they arrived, so the same samples can give "
     "different batches. What else could go in the sort's key?",
+    "slip",
 )
 def length_only(batch: list[Sample], pad_id: int = 0) -> Batch:
     return as_given(sorted(batch, key=length, reverse=True), pad_id)
@@ -162,15 +198,37 @@ def length_only(batch: list[Sample], pad_id: int = 0) -> Batch:
     "ties-by-descending-id",
     "Texts of equal length come with the highest id first. `reverse=True` turns the whole key "
     "round, the id included. How could you turn only the length round?",
+    "slip",
 )
 def all_reversed(batch: list[Sample], pad_id: int = 0) -> Batch:
     return as_given(sorted(batch, key=lambda s: (length(s), s["id"]), reverse=True), pad_id)
 
 
 @exercise.mistake(
+    "ties-in-reverse-arrival-order",
+    "Texts of equal length come in the reverse of the order in which they arrived, so the same "
+    "samples can give different batches. What else could go in the sort's key?",
+    "slip",
+)
+def sorted_then_reversed(batch: list[Sample], pad_id: int = 0) -> Batch:
+    return as_given(sorted(batch, key=length)[::-1], pad_id)
+
+
+@exercise.mistake(
+    "large-ids-tie",
+    "Small ids settle a tie, but `2**53 - 1` and the id below it do not. Do you compare them as "
+    "float32, which cannot hold every integer above 2**24?",
+    "slip",
+)
+def rounded_key(batch: list[Sample], pad_id: int = 0) -> Batch:
+    return as_given(sorted(batch, key=lambda s: (-length(s), np.float32(s["id"]))), pad_id)
+
+
+@exercise.mistake(
     "shortest-first",
     "The shortest text comes first, and packing wants the longest. Turn the order of the lengths "
     "round, but not that of the ids.",
+    "misses",
 )
 def ascending(batch: list[Sample], pad_id: int = 0) -> Batch:
     return as_given(sorted(batch, key=lambda s: (length(s), s["id"])), pad_id)
@@ -180,44 +238,17 @@ def ascending(batch: list[Sample], pad_id: int = 0) -> Batch:
     "never-sorted",
     "The samples come back in their given order. If you call `sorted`, it returns a new list: are "
     "the fields built from that one?",
+    "no-work",
 )
 def unsorted(batch: list[Sample], pad_id: int = 0) -> Batch:
     return as_given(batch, pad_id)
 
 
 @exercise.mistake(
-    "pad-id-hard-coded",
-    "The filler is always 0, whatever `pad_id` says. Pass it on to the padding.",
-)
-def pads_with_zero(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(batch)
-
-
-@exercise.mistake(
-    "empty-text-becomes-float",
-    "A batch of empty texts comes back as floats, because `torch.tensor([])` is float32. Say "
-    "which dtype you want.",
-)
-def dtype_from_values(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"text": torch.tensor(right["text"].tolist())}
-
-
-@exercise.mistake(
-    "time-first",
-    'Your `"text"` is `[L, B]`, which is `pad_sequence`\'s default. This contract asks for a row '
-    "for each sample, `[B, L]`.",
-    convention=True,
-)
-def time_first(batch: list[Sample], pad_id: int = 0) -> Batch:
-    right = reference(batch, pad_id)
-    return right | {"text": right["text"].T}
-
-
-@exercise.mistake(
     "callers-batch-changed",
     "The call changes the list or the samples that it was given, as `batch.sort(...)` and `text "
     "+= ...` do. The caller may still need them as they were. `sorted` and `+` make new lists.",
+    "slip",
     manner="inputs",
 )
 def sorts_in_place(batch: list[Sample], pad_id: int = 0) -> Batch:

@@ -7,8 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.course.mistakes import Edit
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS
+from collatelab_key.lesson_05_sequence_pairs._mistakes import padded_at_the_top, reshaped
 from collatelab_key.lesson_05_sequence_pairs._pairs import (
     Pair,
     columns,
@@ -44,10 +46,25 @@ exercise = Exercise(
         "`end_id` behind. Pad each list with its own value.",
         'With `end = torch.tensor([end_id])`, `"trg_out"` is `pad_sequence([torch.cat([trg, end]) '
         'for _, trg in batch], padding_value=-100)`. `"trg_in"` has the start first, and `pad_id` '
-        "for filler.",
+        "for padding.",
     ],
     why="The special tokens are added before padding, so the end follows each target at once. The "
-    "-100 is written as filler, and not found by comparing values, so it never hides a real token.",
+    "-100 is written as padding, and not found by comparing values, so it never hides a real "
+    "token.",
+)
+exercise.point(
+    '`"trg_in"` is `start_id` and the target, and `"trg_out"` is the target, `end_id`, then -100.',
+    "trg_in",
+    "trg_out",
+)
+exercise.point("Column `i` has source `i` too, with its true length.", "src", "src_length")
+exercise.clause(
+    "The special ids are those given, and may equal each other or occur in the data.",
+    groups=["special ids"],
+)
+exercise.clause(
+    "A sequence may be empty, long or alone, and ids arrive exactly as they were.",
+    groups=["edges", "real words"],
 )
 
 
@@ -116,93 +133,163 @@ def padded_then_marked(
     }
 
 
-@exercise.mistake(
+PADDED = ("src", "trg_in", "trg_out")
+
+
+def targets(given: Named, before: list[int], after: list[int], pad: int) -> Tensor:
+    return columns([[*before, *trg.tolist(), *after] for _, trg in given["batch"]], pad)
+
+
+exercise.shares(
+    "slip",
+    Mistake(
+        "special-ids-hard-coded",
+        "The start is always 1 and the end always 2, whatever the arguments say. Another "
+        "vocabulary numbers them differently, so use `start_id` and `end_id`.",
+        edit=Edit(arguments=lambda _: {"start_id": 1, "end_id": 2}),
+    ),
+    common.argument_ignored("pad_id", name="pad-id-hard-coded"),
+    common.as_float32("trg_in", "trg_out"),
+    common.through_float32("trg_in", "trg_out"),
+    common.pad_through_float32("pad_id"),
+    common.transposed(*PADDED, name="batch-first"),
+    padded_at_the_top(
+        src=lambda pair: len(pair[0]),
+        trg_in=lambda pair: len(pair[1]) + 1,
+        trg_out=lambda pair: len(pair[1]) + 1,
+    ),
+)
+exercise.shares(
+    "misses",
+    Mistake(
+        "start-and-end-swapped",
+        "The input begins with `end_id`, and the answers finish with `start_id`.",
+        edit=Edit(arguments=lambda g: {"start_id": g["end_id"], "end_id": g["start_id"]}),
+    ),
+    reshaped(*PADDED),
+    common.lengths_after_padding("src_length"),
+    common.sorted_by_length("batch", lambda pair: len(pair[0])),
+)
+
+
+@exercise.edit(
+    "end-after-the-filler",
+    "`end_id` is in the last step of every column, so a short target has padding before its end. "
+    "Add it to each target before you pad.",
+    "misses",
+)
+def ends_late(fields: Named, given: Named) -> Named:
+    return {"trg_out": F.pad(targets(given, [], [], IGNORED), (0, 0, 0, 1), value=given["end_id"])}
+
+
+@exercise.edit(
+    "end-never-added",
+    '`"trg_out"` has no `end_id`, so a model would never learn to stop. Add it to each target.',
+    "misses",
+)
+def endless(fields: Named, given: Named) -> Named:
+    return {"trg_out": targets(given, [], [], IGNORED)}
+
+
+@exercise.edit(
+    "start-never-added",
+    '`"trg_in"` has no `start_id`, so at each step a model is shown the token that it should '
+    "predict.",
+    "misses",
+)
+def startless(fields: Named, given: Named) -> Named:
+    return {"trg_in": targets(given, [], [], given["pad_id"])}
+
+
+@exercise.edit(
+    "answers-not-shifted",
+    '`"trg_out"` begins with `start_id`, as the input does, so a model would learn to copy. It '
+    "should be one step ahead.",
+    "misses",
+)
+def unshifted(fields: Named, given: Named) -> Named:
+    return {"trg_out": targets(given, [given["start_id"]], [given["end_id"]], IGNORED)}
+
+
+@exercise.edit(
+    "answers-hold-the-input",
+    '`"trg_out"` holds what belongs in `"trg_in"`. It should be one step ahead of that, and finish '
+    "with `end_id`.",
+    "misses",
+)
+def copied(fields: Named, given: Named) -> Named:
+    return {"trg_out": fields["trg_in"]}
+
+
+@exercise.edit(
+    "input-holds-the-answers",
+    '`"trg_in"` holds what belongs in `"trg_out"`. It should be one step behind that, and begin '
+    "with `start_id`.",
+    "misses",
+)
+def given_away(fields: Named, given: Named) -> Named:
+    return {"trg_in": targets(given, [], [given["end_id"]], IGNORED)}
+
+
+@exercise.edit(
+    "end-added-to-the-input",
+    '`"trg_in"` has `end_id` after each target, so it is one step too long. Nothing is predicted '
+    "from the EOS token, so only the answers need it.",
+    "misses",
+)
+def both_ends(fields: Named, given: Named) -> Named:
+    return {"trg_in": targets(given, [given["start_id"]], [given["end_id"]], given["pad_id"])}
+
+
+@exercise.edit(
     "filler-is-scored",
     '`"trg_out"` is padded with `pad_id`, so by default the loss would reward the model for '
-    "predicting filler. Which value does `cross_entropy` skip?",
+    "predicting padding. Which value does `cross_entropy` skip?",
+    "misses",
 )
-def pads_answers(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    right = reference(batch, pad_id, start_id, end_id)
-    return right | {"trg_out": right["trg_out"].masked_fill(right["trg_out"] == IGNORED, pad_id)}
+def pads_answers(fields: Named, given: Named) -> Named:
+    answers = fields["trg_out"]
+    return {"trg_out": answers.masked_fill(answers == IGNORED, given["pad_id"])}
 
 
-@exercise.mistake(
+@exercise.edit(
     "ignored-by-value",
     'Every token in `"trg_out"` that equals `pad_id` becomes -100, even a real one, and even the '
     "end when the two share an id. Pad with -100 in the first place.",
+    "slip",
 )
-def compares_with_pad(
-    batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2
-) -> Batch:
-    right = reference(batch, pad_id, start_id, end_id)
-    return right | {"trg_out": right["trg_out"].masked_fill(right["trg_out"] == pad_id, IGNORED)}
+def compares_with_pad(fields: Named, given: Named) -> Named:
+    answers = fields["trg_out"]
+    return {"trg_out": answers.masked_fill(answers == given["pad_id"], IGNORED)}
 
 
-@exercise.mistake(
-    "end-after-the-filler",
-    "The end token is in the last step of every column, so a short target has filler before its "
-    "end. Add it to each target before you pad.",
-)
-def ends_late(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    body = columns([trg.tolist() for _, trg in batch], IGNORED)
-    answers = torch.cat([body, torch.full((1, len(batch)), end_id)])
-    return reference(batch, pad_id, start_id, end_id) | {"trg_out": answers}
-
-
-@exercise.mistake(
+@exercise.edit(
     "ignore-index-in-the-input",
     '`"trg_in"` is padded with -100, and an embedding has no such token. Only the answers take '
     "-100. What should the input be padded with?",
+    "misses",
 )
-def ignores_input(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    given = reference(batch, IGNORED, start_id, end_id)["trg_in"]
-    return reference(batch, pad_id, start_id, end_id) | {"trg_in": given}
+def ignores_input(fields: Named, given: Named) -> Named:
+    return {"trg_in": targets(given, [given["start_id"]], [], IGNORED)}
 
 
-@exercise.mistake(
-    "special-ids-hard-coded",
-    "The start is always 1 and the end always 2, whatever the arguments say. Another vocabulary "
-    "numbers them differently, so use `start_id` and `end_id`.",
-)
-def fixed_ids(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    return reference(batch, pad_id)
-
-
-@exercise.mistake(
-    "pad-id-hard-coded",
-    'The filler in `"src"` and `"trg_in"` is always 0, whatever `pad_id` says. Pass it on to both.',
-)
-def pads_with_zero(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    return reference(batch, 0, start_id, end_id)
-
-
-@exercise.mistake(
+@exercise.edit(
     "lengths-from-values",
     "The lengths count the tokens that differ from `pad_id`, but a real token can equal it too. "
     "Measure each source before it is padded.",
+    "slip",
 )
-def counts_non_pad(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    right = reference(batch, pad_id, start_id, end_id)
-    return right | {"src_length": (right["src"] != pad_id).sum(0)}
+def counts_non_pad(fields: Named, given: Named) -> Named:
+    return {"src_length": (fields["src"] != given["pad_id"]).sum(0)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "end-left-in-the-input",
-    'A short target keeps its end token in `"trg_in"`, as happens when one padded tensor is '
-    "sliced twice. Much code does that, and no harm comes of it, but this contract wants `pad_id` "
-    "there. Build the input from the start and the target alone.",
+    'A short target keeps `end_id` in `"trg_in"`, as happens when one padded tensor is sliced '
+    "twice. Much code does that, and no harm comes of it, but this contract wants `pad_id` there. "
+    "Build the input from the start and the target alone.",
+    "slip",
     convention=True,
 )
-def sliced_twice(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    whole = columns([[start_id, *trg.tolist(), end_id] for _, trg in batch], pad_id)
-    return reference(batch, pad_id, start_id, end_id) | {"trg_in": whole[:-1]}
-
-
-@exercise.mistake(
-    "batch-first",
-    "Your tensors have a row for each sample, which suits a model with `batch_first=True`. This "
-    "contract puts time first: make each sample a column.",
-    convention=True,
-)
-def batch_first(batch: list[Pair], pad_id: int = 0, start_id: int = 1, end_id: int = 2) -> Batch:
-    return {key: value.t() for key, value in reference(batch, pad_id, start_id, end_id).items()}
+def sliced_twice(fields: Named, given: Named) -> Named:
+    return {"trg_in": targets(given, [given["start_id"]], [given["end_id"]], given["pad_id"])[:-1]}
