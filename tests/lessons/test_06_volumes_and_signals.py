@@ -1,4 +1,4 @@
-"""The references of lesson 06 against torch's own padding and framing."""
+"""Lesson 06's references against torch's own padding and framing, and its verdicts."""
 
 import pytest
 import torch
@@ -14,6 +14,7 @@ from collatelab_key.lesson_06_volumes_and_signals import (
     frame_counts,
     pad_nd,
 )
+from support.wrong_answers import is_in_band, verdict
 
 
 def test_volumes_equal_pad_sequence():
@@ -61,3 +62,66 @@ def test_pad_nd_equals_a_padded_nested_tensor():
     tensors = [torch.rand(shape) for shape in [(2, 5, 1), (4, 1, 3), (1, 2, 2)]]
     want = torch.nested.nested_tensor(tensors).to_padded_tensor(-1.0)
     assert_close(pad_nd.reference(tensors, -1.0), (want, want >= 0))
+
+
+@pytest.mark.parametrize(
+    ("counts", "names"),
+    [
+        (
+            "((lengths - window) / hop).long() + 1",
+            "truncation-towards-zero-in-float32 negative-count",
+        ),
+        (
+            "(((lengths - window) / hop).long() + 1).clamp(min=0)",
+            "truncation-towards-zero-in-float32",
+        ),
+        (
+            "torch.tensor([max(int((n - window) / hop) + 1, 0) for n in lengths.tolist()])",
+            "truncation-towards-zero",
+        ),
+        ("(((lengths - window) / hop).floor().long() + 1).clamp(min=0)", "counted-in-float32"),
+        ("(lengths - window).clamp(min=0) // hop + 1", "at-least-one-frame"),
+    ],
+)
+def test_each_way_of_dividing_gets_its_own_names(counts, names):
+    result = verdict(
+        "frame_counts", f"def frame_counts(lengths, window, hop):\n    return {counts}"
+    )
+    assert set(result.mistakes) == set(names.split())
+    assert is_in_band(result, "slip")
+
+
+def test_truncation_is_not_told_that_short_recordings_are_right():
+    code = """
+def frame_counts(lengths, window, hop):
+    return ((lengths - window) / hop).long() + 1
+"""
+    result = verdict("frame_counts", code)
+    assert "truncates towards zero" in result.explanations[0].explanation
+    assert [clause.words for clause in result.clauses if clause.state == "broken"] == [
+        "If no window fits, the count is 0."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("images[i] = row.roll(-len(volume), 0)", "padded-on-the-left"),
+        ("row[-(len(row) - len(volume)) :] = pad_value", "minus-zero-slice"),
+        ("torch.stack(volumes)", "stack-needs-one-shape"),
+        ("torch.stack(labels)", "stack-needs-tensors"),
+        ("labels = torch.Tensor(labels).long().tolist()", "rounded-through-float32"),
+    ],
+)
+def test_slips_in_padding_volumes_are_named(line, name):
+    code = f"""
+def ct_collate(batch, pad_value=-1024.0):
+    volumes = [torch.tensor(sample["image"]).float() for sample in batch]
+    labels = [sample["label"] for sample in batch]
+    images = torch.nn.utils.rnn.pad_sequence(volumes, True, pad_value)
+    for i, (row, volume) in enumerate(zip(images, volumes)):
+        {line}
+    lengths = torch.tensor([len(volume) for volume in volumes])
+    return dict(images=images, labels=torch.tensor(labels), lengths=lengths)
+"""
+    assert verdict("ct_collate", code).mistakes == [name]

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.course.mistakes import Edit, Stage
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
 
 Sample = dict[str, Any]
@@ -46,16 +47,42 @@ exercise = Exercise(
     fields=("waveforms", "lengths", "labels", "texts"),
     shrink=partial(smaller_batches, shorten=shorter),
     hints=[
-        "Check the rates first. Then remember that time is the last axis: `len(waveform)` counts "
-        "channels.",
+        "Check the rates first. Then remember that time is the last dimension: `len(waveform)` "
+        "counts channels.",
         "A set of the rates has one item when they all agree. A length is `waveform.shape[-1]`. "
         "Pad each waveform to the longest, and `torch.stack` them.",
         "Each padded waveform is `F.pad(waveform, (0, longest - waveform.shape[-1]))`. The texts "
         "stay as they are, in a list, because a tensor cannot hold strings.",
     ],
-    why="One pair of amounts pads the last axis, however many channels there are. The lengths come "
-    "from the shapes, because real silence looks just like filler. A mixture of rates is refused "
-    "here, since nothing later could notice it.",
+    why="One pair of amounts pads the last dimension, however many channels there are. The "
+    "lengths come from the shapes, because real silence looks just like padding. A mixture of "
+    "rates is refused here, since nothing later could notice it.",
+)
+exercise.point(
+    'Row `i` of `"waveforms"` is waveform `i`, then zeros to the longest time.', "waveforms"
+)
+exercise.point(
+    "Each recording has its own length in time, its label and its text.",
+    "lengths",
+    "labels",
+    "texts",
+)
+exercise.clause(
+    "It raises `ValueError` if the sample rates are not all equal.", groups=["sample rates"]
+)
+exercise.clause(
+    "A recording may have several channels, be empty or end in silence, and any one rate is fine.",
+    groups=["channels and edges", "real recordings"],
+)
+exercise.feature(
+    "there is more than one channel",
+    lambda given: len(given["batch"][0]["waveform"]) > 1,
+    lambda given: [{"batch": [s | {"waveform": s["waveform"][:1]} for s in given["batch"]]}],
+)
+exercise.feature(
+    "the sample rate is not 8000",
+    lambda given: {sample["sample_rate"] for sample in given["batch"]}.isdisjoint([8000]),
+    lambda given: [{"batch": [sample | {"sample_rate": 8000} for sample in given["batch"]]}],
 )
 
 
@@ -143,69 +170,92 @@ def with_a_buffer(batch: list[Sample]) -> Batch:
     return {"waveforms": waveforms, "lengths": lengths, "labels": labels, "texts": texts}
 
 
-@exercise.mistake(
-    "lengths-count-channels",
-    "The lengths are the number of channels. `len(waveform)` measures the first axis. Which axis "
-    "is time?",
+def duration(sample: Sample) -> int:
+    return sample["waveform"].shape[1]
+
+
+def sizes(given: Named) -> list[int]:
+    return [*map(duration, given["batch"])]
+
+
+exercise.shares(
+    "slip",
+    common.padded_on_the_left(sizes, "waveforms", dim=2),
+    common.left_as_list("lengths"),
+    common.left_as_list("labels"),
+    Mistake(
+        "time-before-channels",
+        "Your waveforms are `[B, T, C]`, as an RNN would want them. This contract keeps time "
+        "last, as `nn.Conv1d` does, so swap the two dimensions back.",
+        is_convention=True,
+        edit=Edit(fields=lambda f, _: {"waveforms": f["waveforms"].mT}, stage=Stage.LAYOUT),
+    ),
 )
-def first_axis(batch: list[Sample]) -> Batch:
-    return reference(batch) | {"lengths": torch.tensor([len(s["waveform"]) for s in batch])}
+exercise.shares(
+    "misses",
+    common.lengths_after_padding("lengths"),
+    common.padding_never_written(sizes, "waveforms", dim=2),
+    common.sorted_by_length("batch", duration),
+    common.full_rows_wiped(sizes, "waveforms", 0, dim=2),
+)
+exercise.shares("no-work", common.never_copied("waveforms", 0))
 
 
-@exercise.mistake(
+@exercise.edit(
+    "lengths-count-channels",
+    "The lengths are the number of channels. `len(waveform)` measures the first dimension. Which "
+    "dimension is time?",
+    "misses",
+)
+def first_dimension(fields: Named, given: Named) -> Named:
+    return {"lengths": torch.tensor([len(sample["waveform"]) for sample in given["batch"]])}
+
+
+@exercise.edit(
     "lengths-count-every-channel",
     "The lengths are right for mono, but with more channels they count the values in all of them. "
-    "Take the size of the time axis only.",
+    "Take the size of the time dimension only.",
+    "slip",
 )
-def all_values(batch: list[Sample]) -> Batch:
-    return reference(batch) | {"lengths": torch.tensor([s["waveform"].numel() for s in batch])}
+def all_values(fields: Named, given: Named) -> Named:
+    return {"lengths": torch.tensor([sample["waveform"].numel() for sample in given["batch"]])}
 
 
-@exercise.mistake(
+@exercise.edit(
     "silence-taken-for-filler",
     "The lengths leave out the steps that are 0, but real sound has silence in it. Measure each "
     "waveform's shape before you pad.",
+    "slip",
 )
-def counts_non_zero(batch: list[Sample]) -> Batch:
-    right = reference(batch)
-    return right | {"lengths": (right["waveforms"] != 0).any(1).sum(1)}
+def counts_non_zero(fields: Named, given: Named) -> Named:
+    return {"lengths": (fields["waveforms"] != 0).any(1).sum(1)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "only-the-first-channel",
-    "Mono works, but every channel after the first is lost. Pad the whole `[C, T_i]` tensor.",
+    "Every channel after the first is lost. Pad the whole `[C, T_i]` tensor.",
+    "slip",
 )
-def first_channel(batch: list[Sample]) -> Batch:
-    right = reference(batch)
-    return right | {"waveforms": right["waveforms"][:, :1]}
+def first_channel(fields: Named, given: Named) -> Named:
+    return {"waveforms": fields["waveforms"][:, :1]}
 
 
 @exercise.mistake(
     "rates-not-checked",
     "Recordings of different sample rates are batched without complaint, so a model would hear "
     "some at the wrong speed. Compare the rates, and raise `ValueError`.",
+    "slip",
 )
 def any_rates(batch: list[Sample]) -> Batch:
     return joined(batch)
 
 
 @exercise.mistake(
-    "time-before-channels",
-    "Your waveforms are `[B, T, C]`, as an RNN would want them. This contract keeps time last, as "
-    "`nn.Conv1d` does, so swap the two axes back.",
-    convention=True,
+    "only-some-rates-compared",
+    "Some mixtures of sample rates raise `ValueError`, but not one whose first and last rates "
+    "agree. Compare all of them.",
+    "slip",
 )
-def channels_last(batch: list[Sample]) -> Batch:
-    right = reference(batch)
-    return right | {"waveforms": right["waveforms"].transpose(1, 2)}
-
-
-@exercise.mistake(
-    "padded-on-the-left",
-    "Your filler comes before the sound, and this contract puts it at the end. `F.pad` takes its "
-    "amounts as `(before, after)`.",
-    convention=True,
-)
-def left_padded(batch: list[Sample]) -> Batch:
-    mirrored = reference([sample | {"waveform": sample["waveform"].flip(1)} for sample in batch])
-    return mirrored | {"waveforms": mirrored["waveforms"].flip(2)}
+def first_and_last(batch: list[Sample]) -> Batch:
+    reference([batch[0], batch[-1]])
+    return joined(batch)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.course.mistakes import Edit, Stage
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
 
 Sample = dict[str, Any]
@@ -33,6 +34,10 @@ def smaller(sample: Sample) -> list[Sample]:
     return [sample | {"image": sample["image"][: (len(sample["image"]) + 1) // 2]}]
 
 
+def sizes(given: Named) -> list[int]:
+    return [len(sample["image"]) for sample in given["batch"]]
+
+
 exercise = Exercise(
     "ct_collate",
     reference,
@@ -50,9 +55,33 @@ exercise = Exercise(
         "`len(volume)`.",
     ],
     why="float32 holds every int16 exactly, so converting first loses nothing, and no sample or "
-    "pad "
-    "value is squeezed into another sample's dtype. The depths come from the shapes, since any "
+    "pad value is squeezed into another sample's dtype. The depths come from the shapes, since any "
     "value can be real data.",
+)
+exercise.point(
+    'Row `i` of `"images"` is volume `i`, then slices of `pad_value` to the greatest depth.',
+    "images",
+)
+exercise.point("Each volume has its own label and its true depth.", "labels", "lengths")
+exercise.clause(
+    "Volumes of either dtype, and any `pad_value`, arrive exactly as they were.",
+    groups=["dtypes and pad values"],
+)
+exercise.clause(
+    "Any sizes and labels are right, and `pad_value` may occur in the data.",
+    groups=["edges", "real slabs"],
+)
+exercise.feature(
+    "a volume is int16",
+    lambda given: any(sample["image"].dtype == np.int16 for sample in given["batch"]),
+    lambda given: [
+        {"batch": [s | {"image": s["image"].astype(np.float32)} for s in given["batch"]]}
+    ],
+)
+exercise.feature(
+    "the volumes differ in depth",
+    lambda given: len(set(sizes(given))) > 1,
+    lambda given: [{"batch": [s | {"image": s["image"][:1]} for s in given["batch"]]}],
 )
 
 
@@ -134,103 +163,72 @@ def in_numpy(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
     }
 
 
-@exercise.mistake(
-    "padded-with-zero",
-    "The filler is always 0, whatever `pad_value` says. In Hounsfield units that is water, not "
-    "air. Pass `pad_value` on to the padding.",
+def stored(given: Named) -> list[torch.dtype]:
+    return [torch.from_numpy(sample["image"]).dtype for sample in given["batch"]]
+
+
+exercise.shares(
+    "slip",
+    common.argument_ignored("pad_value", -1024.0, name="pad-value-hard-coded"),
+    common.as_float64("images"),
+    common.lengths_from_values("lengths", "images", "pad_value", name="depth-from-values"),
+    common.transposed("images", name="depth-first"),
+    common.padded_on_the_left(sizes, "images"),
 )
-def always_zero(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    return reference(batch, 0.0)
-
-
-@exercise.mistake(
-    "pad-value-hard-coded",
-    "The filler is always -1024, whatever `pad_value` says. A clipped or rescaled scan has "
-    "another background, so use the argument.",
+exercise.shares(
+    "misses",
+    Mistake(
+        "padded-with-zero",
+        "The padding is always 0, whatever `pad_value` says. In Hounsfield units that is water, "
+        "not air. Pass `pad_value` on to whatever pads.",
+        edit=Edit(arguments=lambda _: {"pad_value": 0.0}),
+    ),
+    common.lengths_after_padding("lengths"),
+    common.padding_never_written(sizes, "images"),
+    common.sorted_by_length("batch", lambda sample: len(sample["image"])),
+    common.full_rows_wiped(sizes, "images", "pad_value"),
 )
-def always_air(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    return reference(batch)
+exercise.shares("no-work", common.never_copied("images", "pad_value"))
 
 
-@exercise.mistake(
+@exercise.edit(
     "dtype-left-as-stored",
     "The batch takes the first sample's dtype, so it is often int16, which a convolution with "
     "float weights refuses. Convert each volume to float32 before you pad.",
+    "slip",
 )
-def first_dtype(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"images": right["images"].to(torch.from_numpy(batch[0]["image"]).dtype)}
+def first_dtype(fields: Named, given: Named) -> Named:
+    return {"images": fields["images"].to(stored(given)[0])}
 
 
-@exercise.mistake(
+@exercise.edit(
     "converted-after-padding",
-    "The dtype is right, but when the first sample is int16, the whole batch loses its fractions. "
-    "It was padded in that dtype and converted afterwards. Try the other order.",
+    "When the first sample is int16, the whole batch loses its fractions. Is it padded in that "
+    "dtype and converted afterwards? Try the other order.",
+    "slip",
 )
-def through_first_dtype(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    cut = first_dtype(batch, pad_value)
-    return cut | {"images": cut["images"].float()}
+def through_first_dtype(fields: Named, given: Named) -> Named:
+    return {"images": fields["images"].to(stored(given)[0]).float()}
 
 
-@exercise.mistake(
+@exercise.edit(
     "pad-value-truncated",
-    "In an int16 sample, the filler loses the fraction of `pad_value`, as it does when a volume "
+    "In an int16 sample, the padding loses the fraction of `pad_value`, as it does when a volume "
     "is padded in its stored dtype. Convert first, and then pad.",
+    "slip",
 )
-def through_own_dtype(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    stored = [torch.from_numpy(sample["image"]).dtype for sample in batch]
-    return right | {
-        "images": torch.stack([v.to(d).float() for v, d in zip(right["images"], stored)])
-    }
+def through_own_dtype(fields: Named, given: Named) -> Named:
+    volumes = zip(fields["images"], stored(given))
+    return {"images": torch.stack([volume.to(dtype).float() for volume, dtype in volumes])}
 
 
-@exercise.mistake(
-    "images-in-float64",
-    "The images are float64, which is NumPy's default. That doubles the memory, and a float32 "
-    "model refuses it. Ask for float32.",
+exercise.shares(
+    "slip",
+    Mistake(
+        "channel-axis-added",
+        "Your images are `[B, 1, D, H, W]`, which is what `nn.Conv3d` takes. This contract leaves "
+        "that dimension for the model to add, so return `[B, D, H, W]`.",
+        is_convention=True,
+        edit=Edit(fields=lambda f, _: {"images": f["images"][:, None]}, stage=Stage.LAYOUT),
+    ),
 )
-def doubles(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"images": right["images"].double()}
-
-
-@exercise.mistake(
-    "depth-from-values",
-    "The lengths count the slices that differ from `pad_value`, but a real slice can be all "
-    "background. What do you know about a volume before you pad it?",
-)
-def counts_slices(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"lengths": (right["images"] != pad_value).flatten(2).any(2).sum(1)}
-
-
-@exercise.mistake(
-    "lengths-after-padding",
-    "Every length is the padded depth. Measure each volume before it is padded.",
-)
-def padded_lengths(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"lengths": torch.full((len(batch),), right["images"].shape[1])}
-
-
-@exercise.mistake(
-    "depth-first",
-    "Your images are `[D, B, H, W]`, which is `pad_sequence`'s default. This contract puts the "
-    "samples first, `[B, D, H, W]`.",
-    convention=True,
-)
-def depth_first(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"images": right["images"].transpose(0, 1)}
-
-
-@exercise.mistake(
-    "channel-axis-added",
-    "Your images are `[B, 1, D, H, W]`, which is what `nn.Conv3d` takes. This contract leaves "
-    "that axis for the model to add, so return `[B, D, H, W]`.",
-    convention=True,
-)
-def with_channel(batch: list[Sample], pad_value: float = -1024.0) -> Batch:
-    right = reference(batch, pad_value)
-    return right | {"images": right["images"][:, None]}

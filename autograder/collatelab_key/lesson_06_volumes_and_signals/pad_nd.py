@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from collatelab import data
-from collatelab.exercise import Call, Exercise, call, smaller_batches
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, numbered
 
 Padded = tuple[Tensor, Tensor]
@@ -37,16 +37,41 @@ exercise = Exercise(
     fields=("padded", "mask"),
     shrink=partial(smaller_batches, shorten=lambda tensor: [tensor[: (len(tensor) + 1) // 2]]),
     hints=[
-        "Find the greatest size on each axis, one axis at a time. Make a tensor of filler and a "
-        "mask of False in that shape, then write to the same corner of both.",
-        "`zip(*(tensor.shape for tensor in tensors))` gives all the sizes on axis 0, then all on "
-        "axis 1, and so on. `tensors[0].new_full` keeps the dtype.",
+        "Find the greatest size on each dimension, one dimension at a time. Make a tensor of "
+        "padding and a mask of False in that shape, then write to the same corner of both.",
+        "`zip(*(tensor.shape for tensor in tensors))` gives all the sizes on dimension 0, then "
+        "all on dimension 1, and so on. `tensors[0].new_full` keeps the dtype.",
         "Tensor `i` goes at `corner = (i, *(slice(0, size) for size in tensor.shape))`. Set "
         "`padded[corner] = tensor` and `mask[corner] = True`.",
     ],
-    why="A tuple of slices serves any number of axes, and lists them in their own order, so there "
-    "are no amounts to reverse. One index writes both the data and the mask, so they cannot "
+    why="A tuple of slices serves any number of dimensions, and lists them in their own order, so "
+    "there are no amounts to reverse. One index writes both the data and the mask, so they cannot "
     "disagree.",
+)
+exercise.point(
+    "`padded[i]` holds tensor `i` at the start of every dimension, however many there are.",
+    "padded",
+    groups=["basics", "any number of axes"],
+)
+exercise.point(
+    "`mask` has the same shape, and is `True` on real data.",
+    "mask",
+    groups=["basics", "any number of axes"],
+)
+exercise.clause("The tensors may have a single dimension.", groups=["any number of axes"])
+exercise.clause(
+    "Any dtype, size and `pad_value` is right, and values arrive exactly as they were.",
+    groups=["pad values, dtypes and edges", "real crops"],
+)
+exercise.feature(
+    "no one tensor is the largest on every dimension",
+    lambda given: all(map(any, missing(given["tensors"]))),
+    lambda given: [{"tensors": [*given["tensors"], reference(given["tensors"], 1)[0][0]]}],
+)
+exercise.feature(
+    "the tensors do not have two dimensions",
+    lambda given: given["tensors"][0].ndim != 2,
+    lambda given: [{"tensors": [torch.atleast_2d(t).flatten(1) for t in given["tensors"]]}],
 )
 
 
@@ -56,12 +81,14 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call([torch.tensor([[9], [8]]), torch.tensor([[7, 6, 5]])])
     yield call([torch.tensor([[1]]), torch.tensor([[2, 3, 4], [5, 6, 7]])])
     yield call([numbered(rng, *shape, dtype=torch.int64) for shape in ((2, 5), (4, 1), (3, 2))])
+    yield call([torch.tensor([[8]]), torch.tensor([[2, 3], [4, 5]])])
+    yield call([numbered(rng, *shape, dtype=torch.int64) for shape in ((3, 4), (1, 2))])
 
 
 @exercise.cases("any number of axes", weight=3)
 def axes(rng: random.Random) -> Iterator[Call]:
     whole = partial(numbered, rng, dtype=torch.int64)
-    yield call([torch.tensor([4]), torch.tensor([7, 3, 2])])
+    yield call([torch.tensor([4]), torch.tensor([7, 3, 2])]).rare()
     yield call([whole(1, 2, 1), whole(3, 1, 2)])
     yield call([whole(2, 1, 4), whole(2, 3, 4)])
     yield call([whole(1, 2, 3, 1), whole(2, 1, 1, 4), whole(1, 1, 2, 2)])
@@ -120,11 +147,26 @@ def mask_first(tensors: list[Tensor], pad_value: float = 0) -> list[Tensor]:
     return [padded, mask]
 
 
+exercise.shares(
+    "slip",
+    common.argument_ignored("pad_value"),
+    common.as_float32("padded"),
+    common.as_int64("padded"),
+    common.dtype_from("pad_value", "padded"),
+    common.through_float32("padded"),
+    common.mask_inverted("mask"),
+    common.pad_through_float32("pad_value"),
+)
+exercise.shares("misses", common.mask_all_true("mask"))
+exercise.shares("no-work", common.never_copied("padded", "pad_value"))
+
+
 @exercise.mistake(
     "pad-amounts-in-axis-order",
-    "It fails just where the axes need different amounts of filler, as it does when the amounts "
-    "go to the wrong axes. `F.pad` reads its pairs from the last axis backwards. In which order "
-    "are yours?",
+    "It fails just where the dimensions need different amounts of padding, as it does when the "
+    "amounts go to the wrong dimensions. `F.pad` reads its pairs from the last dimension "
+    "backwards. In which order are yours?",
+    "misses",
 )
 def axis_order(tensors: list[Tensor], pad_value: float = 0) -> Padded:
     padded, masks = [], []
@@ -137,8 +179,9 @@ def axis_order(tensors: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "shape-of-one-sample",
-    "It fails when no one tensor is the largest on every axis. `max` of whole shapes picks one of "
-    "them, going by the first axis. Take the greatest size on each axis separately.",
+    "It raises when no one tensor is the largest on every dimension. Do you take `max` of whole "
+    "shapes? That picks one of them. Take the greatest size on each dimension separately.",
+    "misses",
 )
 def greatest_shape(tensors: list[Tensor], pad_value: float = 0) -> Padded:
     padded = tensors[0].new_full((len(tensors), *max(t.shape for t in tensors)), pad_value)
@@ -150,73 +193,57 @@ def greatest_shape(tensors: list[Tensor], pad_value: float = 0) -> Padded:
 
 
 @exercise.mistake(
+    "two-dimensions-only",
+    "It raises `ValueError` unless the tensors have exactly two dimensions. Do you unpack a shape "
+    "into two names? A tuple of slices serves any number.",
+    "misses",
+)
+def matrices_only(tensors: list[Tensor], pad_value: float = 0) -> Padded:
+    _, _ = tensors[0].shape
+    return reference(tensors, pad_value)
+
+
+@exercise.edit(
     "mask-from-pad-value",
     "The mask hides every value that equals `pad_value`, but real data can equal it too. Make the "
     "mask from the shapes.",
+    "slip",
 )
-def compares_with_pad(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    padded = grown(tensors, pad_value)
-    return padded, padded != pad_value
+def compares_with_pad(fields: Named, given: Named) -> Named:
+    return {"mask": fields["padded"] != given["pad_value"]}
 
 
-@exercise.mistake(
-    "pad-value-ignored",
-    "The filler is always 0, whatever `pad_value` says. Pass it on to whatever makes the filler.",
-)
-def always_zero(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    return reference(tensors)
-
-
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The result is float32 whatever the data was. Where can you read the dtype that it should "
-    "have?",
-)
-def float_buffer(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, mask = reference(tensors, pad_value)
-    return padded.float(), mask
-
-
-@exercise.mistake(
-    "dtype-from-pad-value",
-    "The result's dtype follows `pad_value` and not the data. `torch.full(shape, 0)` is int64, so "
-    "floats lose their fractions. Take the dtype from the tensors.",
-)
-def dtype_of_pad_value(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, mask = reference(tensors, pad_value)
-    return padded.to(torch.tensor(pad_value).dtype), mask
-
-
-@exercise.mistake(
+@exercise.edit(
     "mask-in-the-datas-dtype",
-    "The mask has its ones in the right places, but it has the data's dtype, so it cannot be used "
-    "to pick out values. Make it `torch.bool`.",
+    "The mask has the data's dtype, so it cannot be used to pick out values. Make it `torch.bool`.",
+    "slip",
 )
-def numeric_mask(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, mask = reference(tensors, pad_value)
-    return padded, mask.to(padded.dtype)
+def numeric_mask(fields: Named, given: Named) -> Named:
+    return {"mask": fields["mask"].to(given["tensors"][0].dtype)}
 
 
-@exercise.mistake(
+@exercise.edit(
+    "minus-zero-slice",
+    "A tensor that needs no padding on some dimension is masked out whole. Do you slice from the "
+    "end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+    "misses",
+)
+def minus_zero(fields: Named, given: Named) -> Named:
+    fields["mask"][torch.tensor([0 in extra for extra in missing(given["tensors"])])] = False
+    return {"mask": fields["mask"]}
+
+
+@exercise.edit(
     "padded-at-the-start",
-    "Your filler comes before the data on every axis, and this contract puts it after. With "
+    "Your padding comes before the data on every dimension, and this contract puts it after. With "
     "`F.pad`, reversing the whole list of amounts also swaps each `(before, after)`: reverse only "
-    "the axes.",
+    "the dimensions.",
+    "slip",
     convention=True,
 )
-def far_corner(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    own = list(range(tensors[0].ndim))
-    padded, mask = reference([tensor.flip(own) for tensor in tensors], pad_value)
-    batched = [axis + 1 for axis in own]
-    return padded.flip(batched), mask.flip(batched)
-
-
-@exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some code wants just that, but here True marks real data, so "
-    "turn it round.",
-    convention=True,
-)
-def inverted(tensors: list[Tensor], pad_value: float = 0) -> Padded:
-    padded, mask = reference(tensors, pad_value)
-    return padded, ~mask
+def far_corner(fields: Named, given: Named) -> Named:
+    extras = missing(given["tensors"])
+    return {
+        name: torch.stack([row.roll(extra, [*range(row.ndim)]) for row, extra in zip(rows, extras)])
+        for name, rows in fields.items()
+    }
