@@ -1,14 +1,25 @@
+import inspect
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, attempt, call, source
+from collatelab.exercise import (
+    Call,
+    Exercise,
+    Mistake,
+    Named,
+    attempt,
+    call,
+    common,
+    fewer_rows,
+    source,
+)
 from collatelab_key.draw import LARGE_IDS, numbered
 from collatelab_key.lesson_09_images_and_text import pad_images
 
@@ -51,6 +62,15 @@ class Reference:
         }
 
 
+def with_named_settings(probe: Callable[..., Any]) -> Callable[..., Any]:
+    """A probe passes on only the settings that it is given, but the judge needs all their names."""
+    own = [*inspect.signature(probe).parameters.values()][:2]
+    settings = inspect.signature(Reference).parameters.values()
+    vars(probe)["__signature__"] = inspect.Signature([*own, *settings])
+    return probe
+
+
+@with_named_settings
 def whole(answer: Any, samples: list[Record], *settings: Any, **named: Any) -> Any:
     batch = answer(*settings, **named)(samples)
     return {f'batch["{k}"]': v for k, v in batch.items()} if isinstance(batch, Mapping) else batch
@@ -65,23 +85,72 @@ def then(code: str) -> Any:
     return lambda *args, **kwargs: made(*args, **kwargs) + code
 
 
+def recaptioned(given: Named, change: Callable[[str], str]) -> list[Named]:
+    return [{"samples": [s | {"caption": change(s["caption"])} for s in given["samples"]]}]
+
+
+def unknown_words(given: Named) -> list[str]:
+    words = " ".join(sample["caption"] for sample in given["samples"]).lower().split()
+    return [word for word in words if word not in given["vocabulary"]]
+
+
 exercise = Exercise(
     "MultimodalCollator",
     Reference,
     points=3,
     probe=whole,
+    shrink=fewer_rows(0),
     paste=then("batch = collator(samples)\nbatch"),
     hints=[
         "`__init__` only stores its four arguments. Write and try one method at a time, and leave "
         "`__call__` until last.",
         "For the text, make an int64 tensor of each caption's ids, with "
         "`self.vocabulary.get(word, self.unknown_id)`. For the metadata, build new dicts: `pop` "
-        "would take the image out of the data set's own sample.",
+        "would take the image out of the dataset's own sample.",
         "`pad_sequence(rows, batch_first=True, padding_value=self.pad_id)` gives the text, and the "
         "same call on rows of True, without the pad value, gives the mask. `|` merges dicts.",
     ],
     why="Each method knows one kind of data, so it can be tested alone or replaced in a subclass. "
     "Both masks come from sizes, and the metadata is copied, so the samples stay whole.",
+)
+exercise.point(
+    "The text is each caption's ids, padded to the longest, with a mask that is `True` on real "
+    "words.",
+    'batch["text"]',
+    'batch["text_mask"]',
+)
+exercise.point(
+    "The images and their mask are those of `pad_images`.", 'batch["images"]', 'batch["image_mask"]'
+)
+exercise.clause(
+    "The metadata is a list of the samples, each without its image and caption.",
+    'batch["metadata"]',
+)
+exercise.clause(
+    "The words are `caption.lower().split()`, if any, and all four settings are used.",
+    groups=["settings", "edges"],
+)
+exercise.clause(
+    "Each method works alone, and a subclass can replace any one.",
+    groups=["each method alone", "subclasses"],
+)
+exercise.clause(
+    "Nothing is kept between calls, or shared between collators.", groups=["used again"]
+)
+exercise.feature(
+    "a caption has no words",
+    lambda given: not all(sample["caption"].split() for sample in given["samples"]),
+    lambda given: recaptioned(given, lambda caption: caption if caption.split() else "a"),
+)
+exercise.feature(
+    "a caption has a capital letter",
+    lambda given: any(s["caption"] != s["caption"].lower() for s in given["samples"]),
+    lambda given: recaptioned(given, str.lower),
+)
+exercise.feature(
+    "a word is not in the vocabulary",
+    lambda given: bool(unknown_words(given)),
+    lambda given: [{"vocabulary": given["vocabulary"] | dict.fromkeys(unknown_words(given), 6)}],
 )
 
 WORDS = {"a": 2, "cat": 3, "red": 5}
@@ -128,8 +197,9 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call([sample(rng, "a cat " * 45)], WORDS)
 
 
-def each_method(answer: Any, samples: list[Record], *settings: Any) -> Record:
-    collator = answer(*settings)
+@with_named_settings
+def each_method(answer: Any, samples: list[Record], *settings: Any, **named: Any) -> Record:
+    collator = answer(*settings, **named)
     lists = [s["image"] for s in samples], [s["caption"] for s in samples], samples
 
     def run(name: str, items: list[Any]) -> Any:
@@ -171,9 +241,11 @@ def subclasses(rng: random.Random) -> Iterator[Call]:
         yield call([sample(rng, "a")], method)
 
 
-def reused(answer: Any, samples: list[Record], *settings: Any) -> Record:
-    collator = answer(*settings)
+@with_named_settings
+def reused(answer: Any, samples: list[Record], *settings: Any, **named: Any) -> Record:
+    collator = answer(*settings, **named)
     answer({"red": 9}, 4, 6, 8)
+    collator([{"image": torch.ones(1, 1, 1), "caption": "a", "name": "b"}])
     # Copies, so that an answer which changes its samples is told just that.
     first = collator(deepcopy(samples))
     collator(deepcopy(samples[::-1]))
@@ -185,7 +257,9 @@ def reused(answer: Any, samples: list[Record], *settings: Any) -> Record:
     weight=1,
     probe=reused,
     paste=then(
-        'other = MultimodalCollator({"red": 9}, 4, 6, 8)\nfirst = collator(samples)\n'
+        'other = MultimodalCollator({"red": 9}, 4, 6, 8)\n'
+        'collator([{"image": torch.ones(1, 1, 1), "caption": "a", "name": "b"}])\n'
+        "first = collator(samples)\n"
         "collator(samples[::-1])\nlast = collator(samples[:1])\nfirst, last"
     ),
 )
@@ -239,39 +313,55 @@ class FilledInPlace(AsDataclass):
         return {"text": ids, "text_mask": mask}
 
 
-@exercise.mistake(
-    "mask-from-pad-id",
-    "The text mask hides every word whose id equals `pad_id`, but a real word may have that id. "
-    "Does your mask come from the values, or from the lengths?",
+def in_every_batch(mistake: Mistake) -> Mistake:
+    """Make an edit of the text, which may look at the batch too, in whatever a probe gives."""
+    edit = mistake.edit
+    assert edit and edit.fields
+    change = edit.fields
+
+    def changed(fields: Named, given: Named) -> Named:
+        if 'batch["text"]' in fields:
+            batch = {key.split('"')[1]: value for key, value in fields.items()}
+            return {f'batch["{key}"]': new for key, new in change(batch, given | batch).items()}
+        return {key: part | of_part(part, given) for key, part in fields.items()}
+
+    def of_part(part: Named, given: Named) -> Named:
+        try:
+            return change(part, given | part)
+        except KeyError:  # it is the result of another method
+            return {}
+
+    class Wrong(Reference):
+        def collate_text(self, captions: list[str]) -> Record:
+            right = super().collate_text(captions)
+            return right | change(right, vars(self) | right)
+
+    return replace(mistake, answer=Wrong, edit=replace(edit, fields=changed))
+
+
+def word_counts(batch: Named) -> list[int]:
+    return batch["text_mask"].sum(1).tolist()
+
+
+exercise.shares(
+    "slip",
+    common.argument_ignored("pad_id", name="pad-id-hard-coded"),
+    common.argument_ignored("size_divisor", 1, name="divisor-not-passed-on"),
+    common.argument_ignored("unknown_id", 1),
+    in_every_batch(common.mask_from_values("text_mask", "text", "pad_id")),
+    in_every_batch(common.padded_on_the_left(word_counts, "text", "text_mask")),
+    in_every_batch(common.mask_inverted("text_mask")),
+    in_every_batch(common.transposed("text", "text_mask")),
+    in_every_batch(common.as_float32("text")),
+    in_every_batch(common.through_float32("text")),
 )
-class MaskFromValues(Reference):
-    def collate_text(self, captions: list[str]) -> Record:
-        text = super().collate_text(captions)["text"]
-        return {"text": text, "text_mask": text != self.pad_id}
-
-
-@exercise.mistake(
-    "pad-id-hard-coded", "The text's filler is always 0. Where do you use the collator's `pad_id`?"
-)
-class PadsWithZero(Reference):
-    def collate_text(self, captions: list[str]) -> Record:
-        self.pad_id = 0
-        return super().collate_text(captions)
-
-
-@exercise.mistake(
-    "divisor-not-passed-on",
-    "The images are never rounded up. Does the collator's `size_divisor` reach `pad_images`?",
-)
-class Unrounded(Reference):
-    def collate_images(self, images: list[Tensor]) -> Record:
-        self.size_divisor = 1
-        return super().collate_images(images)
+exercise.shares("misses", in_every_batch(common.mask_all_true("text_mask")))
 
 
 @exercise.mistake(
     "capitals-become-unknown",
     "A word with a capital letter is not found in the vocabulary. Lower the caption first.",
+    "slip",
 )
 class KeepsCase(Reference):
     def ids(self, caption: str) -> list[int]:
@@ -282,6 +372,7 @@ class KeepsCase(Reference):
     "split-on-single-spaces",
     'The caption is cut at each single space, as by `split(" ")`, so an empty caption or a double '
     "space makes a word of nothing. Try `split()` with no argument.",
+    "slip",
 )
 class SingleSpaces(Reference):
     def ids(self, caption: str) -> list[int]:
@@ -291,6 +382,7 @@ class SingleSpaces(Reference):
 @exercise.mistake(
     "unknown-words-dropped",
     "Words that are not in the vocabulary vanish. Which id should they get?",
+    "slip",
 )
 class DropsUnknown(Reference):
     def ids(self, caption: str) -> list[int]:
@@ -298,9 +390,43 @@ class DropsUnknown(Reference):
 
 
 @exercise.mistake(
+    "unknown-words-raise",
+    "A word that is not in the vocabulary raises `KeyError`. `dict.get` takes a value to give "
+    "instead.",
+    "slip",
+)
+class KnownOnly(Reference):
+    def ids(self, caption: str) -> list[int]:
+        return [self.vocabulary[word] for word in caption.lower().split()]
+
+
+@exercise.mistake(
+    "letters-for-words",
+    "There is an id for each character of a caption, as a loop over a string gives. Split it into "
+    "words first.",
+    "misses",
+)
+class Letters(Reference):
+    def ids(self, caption: str) -> list[int]:
+        return [self.vocabulary.get(letter, self.unknown_id) for letter in caption.lower()]
+
+
+@exercise.mistake(
+    "metadata-keeps-everything",
+    "The metadata still holds each image and caption, so the batch carries them twice. Leave "
+    "those two keys out.",
+    "slip",
+)
+class KeepsAll(Reference):
+    def collate_metadata(self, samples: list[Record]) -> Record:
+        return {"metadata": [dict(sample) for sample in samples]}
+
+
+@exercise.mistake(
     "empty-text-becomes-float",
     "An empty caption turns the text into floats, because `torch.tensor([])` is float32. Say "
     "which dtype you want.",
+    "slip",
 )
 class FloatText(Reference):
     def collate_text(self, captions: list[str]) -> Record:
@@ -312,6 +438,7 @@ class FloatText(Reference):
     "methods-bypassed",
     "A subclass's own methods are not used, so nobody can replace one part. Does `__call__` go "
     "through `self` for all three?",
+    "slip",
 )
 class Bypasses(Reference):
     def __call__(self, samples: list[Record]) -> Record:
@@ -322,6 +449,7 @@ class Bypasses(Reference):
     "samples-or-vocabulary-changed",
     "The call changes a sample or the vocabulary, as `pop`, `del` and `setdefault` do. The next "
     "epoch needs them as they were, so build new dicts.",
+    "slip",
     manner="inputs",
 )
 class Pops(Reference):

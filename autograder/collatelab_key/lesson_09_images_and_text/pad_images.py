@@ -1,11 +1,13 @@
 import random
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.course.mistakes import Edit, Stage
+from collatelab.exercise import Call, Exercise, Mistake, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, numbered
 
 Padded = tuple[Tensor, Tensor]
@@ -35,11 +37,16 @@ def reference(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0)
     return on_canvas(images, height, width, pad_value)
 
 
+def halved(image: Tensor) -> list[Tensor]:
+    return [image.chunk(2, dim)[0].clone() for dim in (1, 2)]
+
+
 exercise = Exercise(
     "pad_images",
     reference,
     points=3,
     fields=("batch", "mask"),
+    shrink=partial(smaller_batches, shorten=halved),
     hints=[
         "First work out the canvas. The tallest image and the widest need not be the same one.",
         "`math.ceil(size / size_divisor) * size_divisor` rounds up. `images[0].new_full(shape, "
@@ -47,8 +54,32 @@ exercise = Exercise(
         "For each image, `batch[i, :, :h, :w] = image` and `mask[i, :h, :w] = True`. The mask "
         "starts as all False.",
     ],
-    why="The canvas starts as all filler and the mask as all False, and each image claims only its "
-    "own corner. So the margin from rounding needs no code of its own, and black stays real.",
+    why="The canvas starts as all padding and the mask as all False, and each image claims only "
+    "its own corner. So the margin from rounding needs no code of its own, and black stays real.",
+)
+exercise.point(
+    "Image `i` is at the top left of `batch[i]`, which fits the tallest and the widest.", "batch"
+)
+exercise.point("`mask` is `True` on real pixels, and `False` on all padding.", "mask")
+exercise.clause(
+    "`H` and `W` are the smallest multiples of `size_divisor` that fit.", groups=["size divisors"]
+)
+exercise.clause(
+    "The padding is `pad_value`, which may occur in the images, and values keep their dtype.",
+    groups=["pad values and dtypes"],
+)
+exercise.clause("Images may have any sizes and channels, and need no padding.", groups=["edges"])
+exercise.feature(
+    "the greatest height or width is already a multiple of a `size_divisor` above 1",
+    lambda g: (
+        g["size_divisor"] > 1 and any(n % g["size_divisor"] == 0 for n in largest(g["images"]))
+    ),
+    lambda given: [{"size_divisor": max(largest(given["images"])) + 1}],
+)
+exercise.feature(
+    "there is more than one channel",
+    lambda given: len(given["images"][0]) > 1,
+    lambda given: [{"images": [image[:1] for image in given["images"]]}],
 )
 
 
@@ -119,10 +150,35 @@ def through_the_mask(images: list[Tensor], size_divisor: int = 1, pad_value: flo
     return batch.permute(0, 3, 1, 2), mask
 
 
+def margins(fields: Named, given: Named) -> list[tuple[int, int]]:
+    """The rows and the columns of padding that each image has."""
+    height, width = fields["batch"].shape[2:]
+    return [(height - image.shape[1], width - image.shape[2]) for image in given["images"]]
+
+
+def moved(fields: Named, shifts: list[tuple[int, int]]) -> Named:
+    return {
+        name: torch.stack([row.roll(shift, (-2, -1)) for row, shift in zip(rows, shifts)])
+        for name, rows in fields.items()
+    }
+
+
+exercise.shares(
+    "slip",
+    common.argument_ignored("size_divisor", 1, name="divisor-ignored"),
+    common.argument_ignored("pad_value", name="pad-value-hard-coded"),
+    common.as_float32("batch"),
+    common.mask_inverted("mask"),
+)
+exercise.shares("misses", common.dtype_from("pad_value", "batch"), common.mask_all_true("mask"))
+exercise.shares("no-work", common.never_copied("batch", "pad_value"))
+
+
 @exercise.mistake(
     "extra-block-when-divisible",
     "A size that is already a multiple of `size_divisor` gains a whole extra block, as with "
     "`(size // d + 1) * d`. What should 4 become when the divisor is 4?",
+    "misses",
 )
 def extra_block(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
     height, width = ((size // size_divisor + 1) * size_divisor for size in largest(images))
@@ -133,71 +189,75 @@ def extra_block(images: list[Tensor], size_divisor: int = 1, pad_value: float = 
     "extra-block-above-divisor-one",
     "With a divisor above 1, a size that is already a multiple of it gains a whole extra block. "
     "What should 4 become when the divisor is 4?",
+    "slip",
 )
 def guarded_block(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
     return (extra_block if size_divisor > 1 else reference)(images, size_divisor, pad_value)
 
 
 @exercise.mistake(
-    "divisor-ignored",
-    "The canvas fits the largest image, and is never rounded up. Where do you use `size_divisor`?",
-)
-def unrounded(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    return reference(images, 1, pad_value)
-
-
-@exercise.mistake(
     "canvas-made-square",
     "The canvas is a square, which wastes memory. Work out the height and the width separately.",
+    "misses",
 )
 def square(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
     side = max(reference(images, size_divisor)[1].shape[1:])
     return on_canvas(images, side, side, pad_value)
 
 
-@exercise.mistake(
+@exercise.edit(
     "mask-from-pad-value",
-    "A real pixel that equals `pad_value` is marked as filler. Does your mask come from the "
+    "A real pixel that equals `pad_value` is marked as padding. Does your mask come from the "
     "values, or from the sizes?",
+    "slip",
 )
-def from_values(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    batch, _ = reference(images, size_divisor, pad_value)
-    return batch, (batch != pad_value).any(1)
+def from_values(fields: Named, given: Named) -> Named:
+    return {"mask": (fields["batch"] != given["pad_value"]).any(1)}
 
 
-@exercise.mistake(
-    "pad-value-hard-coded", "The filler is always 0, whatever `pad_value` says. Pass it on."
+@exercise.edit(
+    "minus-zero-slice",
+    "An image that fills the canvas's height or its width is masked out whole. Do you slice from "
+    "the end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+    "misses",
 )
-def zeros(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    return reference(images, size_divisor)
+def minus_zero(fields: Named, given: Named) -> Named:
+    fields["mask"][torch.tensor([0 in margin for margin in margins(fields, given)])] = False
+    return {"mask": fields["mask"]}
 
 
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The batch is always float32, which takes four times the memory of uint8. Take the canvas's "
-    "dtype from the images.",
-)
-def floats(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    batch, mask = reference(images, size_divisor, pad_value)
-    return batch.float(), mask
-
-
-@exercise.mistake(
-    "mask-has-channels",
-    "The mask has the batch's shape, channels included. A pixel is real in all channels or in "
-    "none, so drop that axis.",
+@exercise.edit(
+    "padded-on-the-left",
+    "Each image is at the bottom right, and this contract puts it at the top left, where its "
+    "boxes still fit it. `F.pad` takes its amounts as `(left, right, top, bottom)`.",
+    "slip",
     convention=True,
 )
-def per_channel(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    batch, mask = reference(images, size_divisor, pad_value)
-    return batch, mask[:, None].expand_as(batch)
+def far_corner(fields: Named, given: Named) -> Named:
+    return moved(fields, margins(fields, given))
 
 
-@exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some detectors want just that, but here True marks real pixels.",
+@exercise.edit(
+    "images-centred",
+    "Each image is in the middle of its canvas. This contract puts it at the top left, where its "
+    "boxes still fit it.",
+    "slip",
     convention=True,
 )
-def inverted(images: list[Tensor], size_divisor: int = 1, pad_value: float = 0) -> Padded:
-    batch, mask = reference(images, size_divisor, pad_value)
-    return batch, ~mask
+def centred(fields: Named, given: Named) -> Named:
+    return moved(fields, [(rows // 2, columns // 2) for rows, columns in margins(fields, given)])
+
+
+exercise.shares(
+    "slip",
+    Mistake(
+        "mask-has-channels",
+        "The mask has the batch's shape, channels included. A pixel is real in all channels or in "
+        "none, so drop that dimension.",
+        is_convention=True,
+        edit=Edit(
+            fields=lambda f, _: {"mask": f["mask"][:, None].expand_as(f["batch"])},
+            stage=Stage.LAYOUT,
+        ),
+    ),
+)
