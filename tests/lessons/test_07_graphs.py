@@ -121,6 +121,13 @@ def test_two_slips_in_graph_collate_get_both_names():
     assert result.mistakes == ["offset-not-cumulative", "ptr-without-the-total"]
 
 
+def test_a_graph_that_is_dropped_is_not_taken_for_a_skipped_offset():
+    code = GRAPH_COLLATE.format(advance='offset += len(graph["x"])', join="cat", ptr="")
+    dropping = '    batch = [graph for graph in batch if graph["edge_index"].numel()]\n    sizes ='
+    result = verdict("graph_collate", code.replace("    sizes =", dropping))
+    assert result.mistakes == ["edgeless-graphs-dropped"]
+
+
 def test_stacked_nodes_are_named():
     assert collated(join="stack").mistakes == ["nodes-stacked"]
 

@@ -69,7 +69,7 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call(graphs((2, [(1, 0)]), (2, [(0, 1)]), first=5.0))
     yield call(graphs((2, [(0, 1)]), (3, [(0, 2), (2, 1)]), (2, [(1, 0)])))
     yield call(graphs((3, [(2, 1)]), (2, [(0, 1)]), (4, [(0, 3), (1, 2), (3, 1)]))).rare()
-    yield call(graphs((3, [(2, 1), (1, 0)]), (2, [(0, 1), (1, 0)]), (2, [(0, 1)])))
+    yield call(graphs((3, [(1, 0), (2, 1)]), (2, [(0, 1), (1, 0)]), (2, [(0, 1)])))
 
 
 @exercise.cases("isolated nodes and odd edges", weight=3)
@@ -258,6 +258,16 @@ def doubles(fields: Named, given: Named) -> Named:
 )
 def highest_edge_unguarded(batch: list[Graph]) -> Batch:
     return reference(batch) | counted_as({"batch": batch}, lambda edges: int(edges.max()) + 1)
+
+
+@exercise.mistake(
+    "edgeless-graphs-dropped",
+    "A graph with no edges is left out of the batch, nodes and all. Does it need a special case? "
+    "Its `[2, 0]` adds no columns.",
+    "slip",
+)
+def only_with_edges(batch: list[Graph]) -> Batch:
+    return reference([graph for graph in batch if graph["edge_index"].numel()])
 
 
 @exercise.mistake(
