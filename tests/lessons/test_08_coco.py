@@ -23,6 +23,7 @@ from collatelab_key.lesson_08_coco import (
     pad_boxes,
     xywh_to_xyxy,
 )
+from support.wrong_answers import is_in_band, verdict
 
 LESSON = catalog.find_lesson("08")
 EXPORTS = ["cvat", "datumaro", "label_studio", "mediapipe", "roboflow", "string_ids"]
@@ -175,3 +176,85 @@ def test_the_right_values_for_known_mistakes():
     target = {"boxes": torch.tensor([[1.0, 2, 4, 5]])}
     _, flipped = hflip_sample.reference(torch.zeros(3, 6, 10), target)
     assert flipped["boxes"].tolist() == [[6, 2, 9, 5]]
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        "torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1).squeeze()",
+        "torch.cat([boxes.squeeze()[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)",
+    ],
+)
+def test_a_stray_squeeze_is_a_slip(returned):
+    result = verdict("xywh_to_xyxy", f"def xywh_to_xyxy(boxes):\n    return {returned}")
+    assert 0.6 <= result.score / result.max_score <= 0.9
+    assert "`boxes` has a single row" in result.condition
+
+
+@pytest.mark.parametrize(
+    ("returned", "mistake", "band"),
+    [
+        ("targets, images", "results-swapped", "slip"),
+        ("torch.stack(images), targets", "images-stacked", "no-work"),
+        ("zip(*batch)", "zip-left-lazy", "slip"),
+        ("iter(batch)", None, "no-work"),
+        ("zip()", None, "no-work"),
+    ],
+)
+def test_a_detection_batch_of_another_form(returned, mistake, band):
+    code = "def detection_collate(batch):\n    images, targets = zip(*batch)\n    return "
+    result = verdict("detection_collate", code + returned)
+    assert is_in_band(result, band)
+    assert result.mistake == mistake if mistake else "zip-left-lazy" not in result.mistakes
+
+
+def test_boxes_that_are_stacked_without_padding_are_named():
+    code = (
+        "def pad_boxes(targets):\n    return {'boxes': torch.stack([t['boxes'] for t in targets])}"
+    )
+    result = verdict("pad_boxes", code)
+    assert result.mistake == "stack-needs-one-shape"
+    assert is_in_band(result, "no-work")
+
+
+def spoilt(name, *changes):
+    """The verdict on the lesson's own answer, with some of its text replaced."""
+    code = LESSON.cell("answer", name).source
+    for old, new in changes:
+        assert old in code
+        code = code.replace(old, new)
+    return verdict(name, code)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "mistake"),
+    [
+        ("hflip_sample", ("image.flip(-1), flipped", "flipped, image.flip(-1)"), "results-swapped"),
+        (
+            "CocoDataset",
+            ("return (image, target)", "return (target, image)"),
+            "target-before-image",
+        ),
+    ],
+)
+def test_a_swapped_sample_is_a_named_slip(name, change, mistake):
+    result = spoilt(name, change)
+    assert result.mistakes == [mistake]
+    assert is_in_band(result, "slip")
+
+
+def test_a_flip_that_needs_masks_is_a_slip():
+    result = spoilt("hflip_sample", ('if "masks" in target', "if True"))
+    assert result.mistakes == ["masks-required"]
+    assert is_in_band(result, "slip")
+
+
+def test_two_slips_in_the_dataset_get_both_names():
+    result = spoilt("CocoDataset", ("xywh_to_xyxy(", "("), ('.convert("RGB")', ""))
+    assert result.mistakes == ["xywh-read-as-xyxy", "grey-left-grey"]
+
+
+def test_a_dataset_that_needs_objects_gets_its_condition():
+    result = spoilt("CocoDataset", (".reshape(len(things), 4)", ""))
+    assert "an image has no objects" in result.condition
+    assert is_in_band(result, "slip")

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from collatelab.exercise import Call, Exercise, attempt, call, source
+from collatelab.exercise import Call, Exercise, Named, attempt, call, source
 from collatelab_key.draw import LARGE_IDS
 from collatelab_key.lesson_08_coco.folders import Images, Objects, tiny_coco
 
@@ -31,9 +31,9 @@ class Reference:
     def things(self, record: Record) -> list[Record]:
         return [thing for thing in self.content["annotations"] if thing["image_id"] == record["id"]]
 
-    def image(self, record: Record, mode: str | None = "RGB") -> Tensor:
+    def image(self, record: Record) -> Tensor:
         with Image.open(self.folder / record["file_name"]) as picture:
-            pixels = np.atleast_3d(np.array(picture.convert(mode)))
+            pixels = np.array(picture.convert("RGB"))
         return torch.from_numpy(pixels).permute(2, 0, 1)
 
     def target(self, record: Record) -> Record:
@@ -82,6 +82,16 @@ def paste_read(images: Images, objects: Objects, index: int) -> str:
     return steps(images, objects, *lines) + "\nlen(ds), image, target"
 
 
+def smaller_folders(case: Call) -> Iterator[Call]:
+    """Only the image that is read, or one object fewer. The scripted groups take no index."""
+    if len(case.args) == 3:
+        images, objects, index = case.args
+        image = sorted(images)[index]
+        yield call([image], [thing for thing in objects if thing[0] == image[0]], 0)
+        for n in range(len(objects)):
+            yield call(images, objects[:n] + objects[n + 1 :], index)
+
+
 exercise = Exercise(
     "CocoDataset",
     Reference,
@@ -89,6 +99,7 @@ exercise = Exercise(
     tolerance=1e-4,
     probe=read,
     paste=paste_read,
+    shrink=smaller_folders,
     hints=[
         "`__init__` only opens the annotation file and lists the image ids. All the rest happens "
         "in `__getitem__`, which first turns an index into an id.",
@@ -102,6 +113,21 @@ exercise = Exercise(
     "ids gives negative indices and `IndexError` for free. Each read builds new tensors, with "
     "stated shapes and dtypes, so an image with no objects needs no branch of its own.",
 )
+exercise.point("A target's boxes are its image's annotations, as xyxy.", 'target["boxes"]')
+exercise.point(
+    "`ds[i]` gives an image with the labels and masks of its own objects.",
+    "image",
+    'target["labels"]',
+    'target["masks"]',
+)
+exercise.clause(
+    "Every image counts, grey or empty, in order of id, and every annotation is kept as it is.",
+    groups=["what real files hold"],
+)
+exercise.clause("A path may be a `str`, and indices work as in a list.", groups=["indices"])
+exercise.clause("`transform(image, target)` is called once at every read.", groups=["transform"])
+exercise.clause("An image file is opened only when its sample is read.", groups=["laziness"])
+exercise.clause("Reads share nothing, and nor do two datasets.", groups=["repeated reads"])
 
 ONE: Images = [(7, 4, 6, "RGB")]
 TWO: Images = [(3, 4, 6, "RGB"), (7, 5, 3, "RGB")]
@@ -294,42 +320,130 @@ class WithGetters:
         return self.change(image, target) if self.change else [image, target]
 
 
-@exercise.mistake(
-    "xywh-read-as-xyxy",
-    "The boxes are still COCO's `(x, y, w, h)`. You have written the function that converts them.",
+def empty_ids(given: Named) -> list[int]:
+    owners = {thing[0] for thing in given["objects"]}
+    return [image[0] for image in given["images"] if image[0] not in owners]
+
+
+exercise.feature(
+    "an image has no objects",
+    lambda given: bool(empty_ids(given)),
+    lambda given: [
+        {"objects": given["objects"] + [(i, 1, [0, 0, 1, 1]) for i in empty_ids(given)]}
+    ],
 )
-class Unconverted(Reference):
-    def target(self, record: Record) -> Record:
-        boxes = torch.tensor([thing["bbox"] for thing in self.things(record)], dtype=torch.float32)
-        return super().target(record) | {"boxes": boxes.reshape(-1, 4)}
+exercise.feature(
+    "an image file is grey",
+    lambda given: any(image[3] == "L" for image in given["images"]),
+    lambda given: [{"images": [(*image[:3], "RGB") for image in given["images"]]}],
+)
+exercise.feature(
+    "the file does not list the images in order of id",
+    lambda given: given["images"] != sorted(given["images"]),
+    lambda given: [{"images": sorted(given["images"])}],
+)
+exercise.feature(
+    "an object is a crowd",
+    lambda given: any(thing[4:] == (1,) for thing in given["objects"]),
+    lambda given: [{"objects": [(*t[:4], 0) if t[4:] else t for t in given["objects"]]}],
+)
+exercise.feature(
+    "an outline is run-length encoded",
+    lambda given: any(isinstance(part, dict) for thing in given["objects"] for part in thing),
+    lambda given: [{"objects": [thing[:3] for thing in given["objects"]]}],
+)
 
 
-@exercise.mistake(
+def in_every_sample(key: str) -> Callable[[Callable[[Tensor], Any]], Callable[..., Named]]:
+    """Turn a change of the image, or of one key of the target, into an edit for every probe."""
+    field = key if key == "image" else f'target["{key}"]'
+
+    def as_edit(change: Callable[[Tensor], Any]) -> Callable[..., Named]:
+        def of_sample(image: Tensor, target: Record) -> Any:
+            if key == "image":
+                return change(image), target
+            return image, {k: change(value) if k == key else value for k, value in target.items()}
+
+        def edit(fields: Named, given: Named) -> Named:
+            if field in fields:
+                return {field: change(fields[field])}
+            return {name: of_sample(*v) for name, v in fields.items() if isinstance(v, tuple)}
+
+        return edit
+
+    return as_edit
+
+
+@exercise.edit(
+    "xywh-read-as-xyxy",
+    "The boxes are still COCO's `(x, y, w, h)`. Do they go through `xywh_to_xyxy`?",
+    "misses",
+)
+@in_every_sample("boxes")
+def unconverted(boxes: Tensor) -> Tensor:
+    return torch.cat([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
+
+
+@exercise.edit(
     "no-boxes-no-columns",
     "An image with no objects gets boxes of shape `[0]`, and a detector wants `[0, 4]`. An empty "
     "list has no columns, so how can you give it four?",
+    "slip",
 )
-class NoColumns(Reference):
-    def target(self, record: Record) -> Record:
-        right = super().target(record)
-        return right | {"boxes": torch.tensor(right["boxes"].tolist())}
+@in_every_sample("boxes")
+def no_columns(boxes: Tensor) -> Tensor:
+    return torch.tensor(boxes.tolist())
 
 
-@exercise.mistake(
+@exercise.edit(
     "empty-labels-become-float",
-    "An image with no objects gets float32 labels, because `torch.tensor([])` has no value to "
-    "take a dtype from. Say which dtype you want.",
+    "An image with no objects gets float32 labels, as from `torch.tensor([])`, which has no value "
+    "to take a dtype from. Do you say which dtype you want?",
+    "slip",
 )
-class FloatLabels(Reference):
-    def target(self, record: Record) -> Record:
-        right = super().target(record)
-        return right | {"labels": torch.tensor(right["labels"].tolist())}
+@in_every_sample("labels")
+def float_labels(labels: Tensor) -> Tensor:
+    return torch.tensor(labels.tolist())
+
+
+@exercise.edit(
+    "masks-left-as-bytes",
+    "The masks are uint8, as `annToMask` gives them. Which dtype does the contract ask for?",
+    "slip",
+    convention=True,
+)
+@in_every_sample("masks")
+def byte_masks(masks: Tensor) -> Tensor:
+    return masks.byte()
+
+
+@exercise.edit(
+    "grey-left-grey",
+    "A grey file gives one channel, and the model needs three. Convert each one as you open it.",
+    "slip",
+)
+@in_every_sample("image")
+def left_grey(image: Tensor) -> Tensor:
+    return image[:1] if (image == image[0]).all() else image
+
+
+@exercise.edit(
+    "image-scaled-to-floats",
+    "The image is float32 from 0 to 1, as `to_tensor` makes it. The contract keeps the bytes. "
+    "Try `pil_to_tensor`.",
+    "slip",
+    convention=True,
+)
+@in_every_sample("image")
+def floats(image: Tensor) -> Tensor:
+    return image / 255
 
 
 @exercise.mistake(
     "fails-without-objects",
-    "Reading fails when an image has no objects. `torch.stack` refuses an empty list, and "
-    "`torch.tensor([])` has no columns to index. What shape should each tensor have when N is 0?",
+    "Reading raises when an image has no objects. Is `torch.stack` given an empty list, or is an "
+    "empty tensor reshaped with -1? What shape should each tensor have when N is 0?",
+    "slip",
 )
 class NeedsObjects(Reference):
     def target(self, record: Record) -> Record:
@@ -338,39 +452,21 @@ class NeedsObjects(Reference):
 
 
 @exercise.mistake(
-    "grey-left-grey",
-    "A grey file gives one channel, and the model needs three. Convert each one as you open it.",
+    "no-objects-to-index",
+    "Reading raises `IndexError` when an image has no objects. Do you index an empty list, or the "
+    "columns of `torch.tensor([])`, which has none?",
+    "slip",
 )
-class LeftGrey(Reference):
-    def image(self, record: Record, mode: str | None = None) -> Tensor:
-        return super().image(record, None)
-
-
-@exercise.mistake(
-    "image-scaled-to-floats",
-    "The image is float32 from 0 to 1, as `to_tensor` makes it. The contract keeps the bytes. "
-    "Try `pil_to_tensor`.",
-    convention=True,
-)
-class Floats(Reference):
-    def image(self, record: Record, mode: str | None = "RGB") -> Tensor:
-        return super().image(record) / 255
-
-
-@exercise.mistake(
-    "masks-left-as-bytes",
-    "The masks are uint8, as `annToMask` gives them. Which dtype does the contract ask for?",
-    convention=True,
-)
-class ByteMasks(Reference):
+class IndexesObjects(Reference):
     def target(self, record: Record) -> Record:
         right = super().target(record)
-        return right | {"masks": right["masks"].byte()}
+        return right | {"boxes": torch.tensor(right["boxes"].tolist())[:, :4]}
 
 
 @exercise.mistake(
     "images-in-file-order",
     "The images come in the file's order, but index 0 should be the smallest id. Sort the ids.",
+    "slip",
 )
 class FileOrder(Reference):
     def records(self) -> list[Record]:
@@ -380,6 +476,7 @@ class FileOrder(Reference):
 @exercise.mistake(
     "empty-images-dropped",
     "Images with no objects are missing. Do your ids come from the images, or the annotations?",
+    "slip",
 )
 class WithoutEmpty(Reference):
     def records(self) -> list[Record]:
@@ -390,6 +487,7 @@ class WithoutEmpty(Reference):
     "crowds-dropped",
     "Crowds are left out. Training may skip them, but evaluation needs them, so keep them and "
     'mark them in `"iscrowd"`.',
+    "slip",
 )
 class WithoutCrowds(Reference):
     def things(self, record: Record) -> list[Record]:
@@ -397,19 +495,54 @@ class WithoutCrowds(Reference):
 
 
 @exercise.mistake(
+    "labels-renumbered",
+    "The labels number the categories from 1. A detector needs that later, but the contract keeps "
+    "each `category_id` as it is.",
+    "misses",
+)
+class Renumbered(Reference):
+    def target(self, record: Record) -> Record:
+        right, ids = super().target(record), [kind["id"] for kind in self.content["categories"]]
+        labels = [ids.index(label) + 1 for label in right["labels"].tolist()]
+        return right | {"labels": torch.tensor(labels, dtype=torch.int64)}
+
+
+@exercise.mistake(
+    "target-before-image",
+    "A sample comes back as `(target, image)`. The contract puts the image first.",
+    "slip",
+    form=True,
+)
+class Swapped(Reference):
+    def __getitem__(self, index: int) -> Any:
+        return super().__getitem__(index)[:: 1 if self.transform else -1]
+
+
+@exercise.mistake(
     "transform-ignored",
     "The sample comes back untransformed. Does `__getitem__` return what the transform returns?",
+    "slip",
 )
 class Untransformed(Reference):
-    def __getitem__(self, index: int) -> Any:
-        record = self.records()[index]
-        return self.image(record), self.target(record)
+    def __init__(self, image_dir: Any, annotation_file: Any, transform: Any = None) -> None:
+        super().__init__(image_dir, annotation_file)
+
+
+@exercise.mistake(
+    "transform-call-fails",
+    "With a `transform`, reading raises `TypeError`. Do you give it both the image and the target?",
+    "slip",
+)
+class OnlyTheImage(Reference):
+    def __init__(self, image_dir: Any, annotation_file: Any, transform: Any = None) -> None:
+        super().__init__(image_dir, annotation_file, transform and (lambda x, _: transform(x)))
 
 
 @exercise.mistake(
     "images-needed-at-the-start",
-    "The data set fails unless every image file is there from the start. Real COCO would not fit "
-    "in memory, so open only the one file, in `__getitem__`.",
+    "The dataset fails when an image file that is not being read is absent. Real COCO would not "
+    "fit in memory. Do you open only the one file, in `__getitem__`?",
+    "slip",
 )
 class Eager(Reference):
     def __init__(self, image_dir: Any, annotation_file: Any, transform: Any = None) -> None:

@@ -1,11 +1,13 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import make_dataclass
+from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, source
 from collatelab_key.draw import LARGE_IDS, numbered
 
 Sample = tuple[Tensor, dict[str, Any]]
@@ -32,6 +34,8 @@ exercise = Exercise(
     why="A collate function need not stack anything. It only has to give the model what the model "
     "takes, and torchvision's detectors take lists.",
 )
+exercise.point("`images` and `targets` are lists of the samples' values as they are, in order.")
+exercise.clause("Every sample, key and dtype is kept, and nothing is stacked.")
 
 
 def sample(rng: random.Random, height: int, width: int, count: int, **more: Any) -> Sample:
@@ -40,14 +44,26 @@ def sample(rng: random.Random, height: int, width: int, count: int, **more: Any)
     return numbered(rng, 3, height, width), target
 
 
-@exercise.cases("basics", weight=3)
+def read_out(answer: Callable[..., Any], batch: list[Sample]) -> Any:
+    """An iterator's two items are shown under its type's name, so that they can earn credit."""
+    result = answer(batch)
+    if isinstance(result, Iterator) and len(items := list(islice(result, 3))) == 2:
+        return make_dataclass(type(result).__name__, ["images", "targets"])(*items)
+    return result
+
+
+def code(batch: list[Sample]) -> str:
+    return f"detection_collate({source(batch)})"
+
+
+@exercise.cases("basics", weight=3, probe=read_out, paste=code)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 1, 2)])
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 1, 2)])
     yield call([sample(rng, 2, 3, 2), sample(rng, 4, 2, 1), sample(rng, 1, 5, 3)])
 
 
-@exercise.cases("edges", weight=3)
+@exercise.cases("edges", weight=3, probe=read_out, paste=code)
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([sample(rng, 1, 2, 1)])
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 2, 1)])
@@ -70,10 +86,41 @@ def with_copies(batch: list[Sample]) -> Any:
     return [[sample[0].clone() for sample in batch], [dict(sample[1]) for sample in batch]]
 
 
+def is_empty(sample: Sample) -> bool:
+    return len(sample[1].get("boxes", [0])) == 0
+
+
+def with_samples(given: Named, change: Callable[[Sample], Sample]) -> list[Named]:
+    return [{"batch": [change(sample) for sample in given["batch"]]}]
+
+
+def boxes_and_labels(target: dict[str, Any]) -> dict[str, Any]:
+    return {key: target[key] for key in ("boxes", "labels") if key in target}
+
+
+ONE_OBJECT = {"boxes": torch.tensor([[1.0, 2, 3, 4]]), "labels": torch.tensor([5])}
+exercise.feature(
+    "an image has no objects",
+    lambda given: any(map(is_empty, given["batch"])),
+    lambda given: with_samples(given, lambda s: (s[0], s[1] | ONE_OBJECT) if is_empty(s) else s),
+)
+exercise.feature(
+    'a target\'s keys are not just "boxes" and "labels"',
+    lambda given: any(target.keys() != ONE_OBJECT.keys() for _, target in given["batch"]),
+    lambda given: with_samples(given, lambda s: (s[0], ONE_OBJECT | boxes_and_labels(s[1]))),
+)
+exercise.feature(
+    "the images all have one size",
+    lambda given: len({image.shape for image, _ in given["batch"]}) == 1,
+    lambda given: [{"batch": [*given["batch"], (torch.ones(3, 2, 1), dict(ONE_OBJECT))]}],
+)
+
+
 @exercise.mistake(
     "batch-not-regrouped",
-    "The result is still a list of `(image, target)` pairs. The model wants all the images, and "
-    "then all the targets. How would you regroup them?",
+    "The result has one item for each sample. The model wants all the images, and then all the "
+    "targets. How would you regroup them?",
+    "no-work",
 )
 def as_it_came(batch: list[Sample]) -> Any:
     return list(batch)
@@ -81,45 +128,69 @@ def as_it_came(batch: list[Sample]) -> Any:
 
 @exercise.mistake(
     "zip-left-lazy",
-    "The result is a `zip` object, which can be read only once and cannot be indexed. Make a "
-    "tuple of it.",
+    "The result is an iterator, such as `zip` gives, which can be read only once and cannot be "
+    "indexed. Make a tuple of it.",
+    "slip",
 )
 def lazy(batch: list[Sample]) -> Any:
     return zip(*batch)
 
 
 @exercise.mistake(
-    "stacked-when-sizes-agree",
-    "Images of one size are stacked, so the batch's type depends on which samples meet. Keep a "
-    "list every time.",
+    "images-stacked",
+    "Images of one size are stacked, and those of different sizes raise an error, as they do in "
+    "`torch.stack`. The detector resizes and pads them itself, so keep them in a list.",
+    "no-work",
 )
-def sometimes_stacked(batch: list[Sample]) -> Any:
+def stacked(batch: list[Sample]) -> Any:
     images, targets = reference(batch)
-    return torch.stack(images) if len({image.shape for image in images}) == 1 else images, targets
+    return torch.stack(images), targets
 
 
 @exercise.mistake(
     "empty-images-dropped",
     "Images with no boxes are left out. They teach the detector what background is, so keep them.",
+    "slip",
 )
 def without_empty(batch: list[Sample]) -> Any:
-    return reference([s for s in batch if len(s[1].get("boxes", [0]))])
+    return reference([sample for sample in batch if not is_empty(sample)])
 
 
-@exercise.mistake(
+@exercise.edit(
     "target-keys-dropped",
     "Only the boxes and labels arrive, but masks and ids are needed too. Can you pass each dict "
     "on whole?",
+    "slip",
 )
-def two_keys(batch: list[Sample]) -> Any:
-    images, targets = reference(batch)
-    return images, [{k: t[k] for k in ("boxes", "labels") if k in t} for t in targets]
+def two_keys(fields: Named, given: Named) -> Named:
+    return {"targets": [boxes_and_labels(target) for target in fields["targets"]]}
 
 
-@exercise.mistake(
+@exercise.edit(
+    "targets-regrouped-by-key",
+    "`targets` is one dict of lists. A detector takes a list of dicts, one for each image.",
+    "misses",
+)
+def by_key(fields: Named, given: Named) -> Named:
+    targets = fields["targets"]
+    return {"targets": {key: [t[key] for t in targets if key in t] for key in targets[0]}}
+
+
+@exercise.edit(
     "images-cast-to-float",
     "Every image comes back as float32. The contract keeps each dtype, so leave the cast out.",
+    "slip",
 )
-def floats(batch: list[Sample]) -> Any:
-    images, targets = reference(batch)
-    return [image.float() for image in images], targets
+def floats(fields: Named, given: Named) -> Named:
+    return {"images": [image.float() for image in fields["images"]]}
+
+
+@exercise.edit(
+    "stacked-when-sizes-agree",
+    "Images of one size are stacked. Keep a list every time, so that a model need not cope with "
+    "two kinds of batch.",
+    "slip",
+)
+def sometimes_stacked(fields: Named, given: Named) -> Named:
+    is_even = len({image.shape for image in fields["images"]}) == 1
+    return {"images": torch.stack(fields["images"])} if is_even else {}

@@ -1,11 +1,12 @@
 import random
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
 
 Target = dict[str, Tensor]
@@ -26,14 +27,19 @@ def reference(targets: list[Target]) -> Target:
     }
 
 
+def fewer_boxes(target: Target) -> list[Target]:
+    return [{key: value[: len(value) // 2] for key, value in target.items()}]
+
+
 exercise = Exercise(
     "pad_boxes",
     reference,
     points=2,
     fields=("boxes", "labels", "mask"),
+    shrink=partial(smaller_batches, shorten=fewer_boxes),
     hints=[
-        "Boxes `[N_i, 4]` and labels `[N_i]` are both sequences, and are padded along axis 0.",
-        "Make tensors full of filler and copy each sample in, or use `pad_sequence` with "
+        "Boxes `[N_i, 4]` and labels `[N_i]` are both sequences, and are padded along dim 0.",
+        "Make tensors of padding and copy each sample in, or use `pad_sequence` with "
         "`batch_first=True`. The two fields have different pad values.",
         '`pad_sequence([t["labels"] for t in targets], batch_first=True, padding_value=-1)` gives '
         "the labels. No real label is negative, so they can give you the mask.",
@@ -41,6 +47,10 @@ exercise = Exercise(
     why="A mask may come from values only when the pad value cannot be real. The contract promises "
     "that of the label -1, and not of a box of zeros or the label 0.",
 )
+exercise.point("Each sample's boxes and labels are padded to the largest count.", "boxes", "labels")
+exercise.point('`"mask"` is `True` on real boxes.', "mask")
+exercise.clause("Values arrive exactly, and a real box or label may be 0.", groups=["values"])
+exercise.clause("A sample may have any number of boxes, or none.", groups=["edges"])
 
 
 def target(rng: random.Random, *labels: int) -> Target:
@@ -93,74 +103,112 @@ def mask_from_counts(targets: list[Target]) -> Target:
     return {"boxes": boxes, "labels": labels, "mask": torch.arange(len(labels.T)) < counts[:, None]}
 
 
-@exercise.mistake(
+def sizes(given: Named) -> list[int]:
+    return [len(target["labels"]) for target in given["targets"]]
+
+
+def with_more(given: Named, key: str) -> list[Named]:
+    return [{"targets": [target | {key: target[key].abs() + 1} for target in given["targets"]]}]
+
+
+exercise.feature(
+    "no sample has any box",
+    lambda given: not any(sizes(given)),
+    lambda given: [{"targets": [*given["targets"], target(random.Random(0), 5)]}],
+)
+exercise.feature(
+    "a real box is all zeros",
+    lambda given: any(not target["boxes"].any(1).all() for target in given["targets"]),
+    lambda given: with_more(given, "boxes"),
+)
+exercise.feature(
+    "a label is 0",
+    lambda given: any(not target["labels"].all() for target in given["targets"]),
+    lambda given: with_more(given, "labels"),
+)
+
+
+@exercise.edit(
     "labels-padded-with-zero",
-    "The filler label is 0, which may be a real category. Which value does the contract ask for?",
+    "The labels' pad value is 0, which may be a real category. Which does the contract ask for?",
+    "slip",
+    form=True,
 )
-def zero_labels(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"labels": right["labels"].clamp(min=0)}
+def zero_labels(fields: Named, given: Named) -> Named:
+    return {"labels": fields["labels"].clamp(min=0)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "boxes-padded-with-minus-one",
-    "The filler boxes hold -1, which is the labels' pad value. Give the boxes their own.",
+    "The boxes' padding holds -1, which is the labels' pad value. Give the boxes their own.",
+    "slip",
+    form=True,
 )
-def one_pad_value(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"boxes": right["boxes"].masked_fill(~right["mask"][..., None], -1)}
+def one_pad_value(fields: Named, given: Named) -> Named:
+    return {"boxes": fields["boxes"].masked_fill(~fields["mask"][..., None], -1)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "mask-from-box-values",
-    "A real box of zeros is marked as filler. What else tells you how many boxes are real?",
+    "A real box of zeros is marked as padding. What else tells you how many boxes are real?",
+    "slip",
 )
-def mask_from_boxes(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"mask": (right["boxes"] != 0).any(-1)}
+def mask_from_boxes(fields: Named, given: Named) -> Named:
+    return {"mask": fields["boxes"].any(-1)}
 
 
-@exercise.mistake(
+@exercise.edit(
     "label-zero-masked",
-    "Boxes with the label 0 are marked as filler, but 0 is a real label. Check your comparison.",
+    "Boxes with the label 0 are marked as padding, but 0 is a real label. What do you compare the "
+    "labels with?",
+    "slip",
 )
-def positive_labels(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"mask": right["labels"] > 0}
+def positive_labels(fields: Named, given: Named) -> Named:
+    return {"mask": fields["labels"] > 0}
 
 
-@exercise.mistake(
-    "padding-changes-dtype",
-    "The labels come back as float32, which a loss refuses. What dtype has the tensor you fill?",
-)
-def float_labels(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"labels": right["labels"].float()}
-
-
-@exercise.mistake(
+@exercise.edit(
     "boxes-lose-their-fractions",
-    "The boxes come back as integers. `torch.full(shape, 0)` is int64, so state the dtype.",
+    "The boxes come back as integers. `torch.full(shape, 0)` is int64. Do you state the dtype?",
+    "slip",
+    form=True,
 )
-def integer_boxes(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"boxes": right["boxes"].long()}
+def integer_boxes(fields: Named, given: Named) -> Named:
+    return {"boxes": fields["boxes"].long()}
+
+
+exercise.shares(
+    "slip",
+    common.as_float32("labels"),
+    common.as_float32("mask", name="mask-as-floats"),
+    common.mask_of_integers("mask"),
+    common.mask_inverted("mask"),
+    common.transposed(*exercise.fields, name="batch-axis-second"),
+    common.padded_on_the_left(sizes, *exercise.fields),
+)
+exercise.shares(
+    "misses",
+    common.mask_all_true("mask"),
+    common.sorted_by_length("targets", lambda target: len(target["labels"])),
+    common.padding_never_written(sizes, "boxes"),
+)
 
 
 @exercise.mistake(
-    "batch-axis-second",
-    "The result is `[N, B, ...]`, as `pad_sequence` gives by default. Ask for the batch first.",
-    convention=True,
+    "at-least-one-box",
+    "When no sample has a box, each gets one of padding. The contract makes `N` 0 then.",
+    "slip",
 )
-def batch_second(targets: list[Target]) -> Target:
-    return {key: value.transpose(0, 1) for key, value in reference(targets).items()}
+def never_empty(targets: list[Target]) -> Target:
+    one = {"boxes": torch.zeros(1, 4), "labels": torch.tensor([0])}
+    return {key: value[:-1] for key, value in reference([*targets, one]).items()}
 
 
 @exercise.mistake(
-    "mask-the-other-way-round",
-    "Your mask is True on filler. Some code wants just that, but here True marks real boxes.",
-    convention=True,
+    "empty-samples-dropped",
+    "A sample with no boxes has no row, so row `i` is no longer image `i`'s. Give it a row that is "
+    "all padding.",
+    "slip",
 )
-def inverted(targets: list[Target]) -> Target:
-    right = reference(targets)
-    return right | {"mask": ~right["mask"]}
+def without_empty(targets: list[Target]) -> Target:
+    return reference([target for target in targets if len(target["labels"])])
