@@ -11,6 +11,7 @@ from collatelab import data
 from collatelab.authoring.answers import notebook_namespace, verdict_on
 from collatelab.course import catalog
 from collatelab_key.lesson_10_reusable_collators import debug_collate, find_misfit, make_collate
+from support.wrong_answers import verdict
 
 
 def test_fields_are_joined_as_torch_joins_them():
@@ -51,3 +52,61 @@ def test_an_unrepaired_function_earns_nothing_and_its_bug_is_named(letter, mista
         exercise = lesson.exercise(f"repaired_collate_{letter}")
         result = verdict_on(exercise, namespace[f"broken_{letter}"], seed=0)
     assert (result.score, result.mistake) == (0, mistake)
+
+
+def changed(name, old, new):
+    code = catalog.lesson_of(name).cell("answer", name).source
+    assert code.count(old) == 1
+    return verdict(name, code.replace(old, new))
+
+
+JOIN = "return {key: self.join([sample[key] for sample in samples]) for key in samples[0]}"
+SEARCH = "find_misfit(batch, self.ragged)"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "mistakes"),
+    [
+        (
+            "make_collate",
+            "for key in samples[0]",
+            "for key in vars(self).setdefault('keys', list(samples[0]))",
+            ["keys-of-the-first-batch-kept"],
+        ),
+        (
+            "make_collate",
+            JOIN,
+            "kept = vars(self).setdefault('kept', {})\n        kept.update("
+            + JOIN.removeprefix("return ")
+            + ")\n        return dict(kept)",
+            ["extra-key"],
+        ),
+        (
+            "DebugCollate",
+            SEARCH,
+            f"self.seen = vars(self).get('seen') or {SEARCH}",
+            ["first-misfit-kept"],
+        ),
+        ("DebugCollate", SEARCH, f"vars(self).setdefault('seen', {SEARCH})", []),
+    ],
+    ids=["keys", "fields", "misfit", "search"],
+)
+def test_a_collator_that_remembers_a_batch_loses_marks(name, old, new, mistakes):
+    result = changed(name, old, new)
+    assert (result.band, result.mistakes) == ("slip", mistakes)
+    assert result.score < result.max_score
+    assert "already been called on a different batch" in result.condition
+
+
+@pytest.mark.parametrize(
+    ("words", "band"),
+    [("sample {index} has a bad {key}", "slip"), ("a sample does not fit", "zero")],
+)
+def test_a_message_in_other_words_has_the_point_only_if_it_names_the_misfit(words, band):
+    assert changed("DebugCollate", "sample {index}, field {key!r}", words).band == band
+
+
+@pytest.mark.parametrize("letter", "abc")
+def test_a_repair_with_a_small_slip_earns_nothing(letter):
+    result = changed(f"repaired_collate_{letter}", "torch.tensor(labels)", "labels")
+    assert (result.score, result.mistakes) == (0, ["other-type"])

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, Named, attempt, call, fewer_rows, source
 from collatelab_key.lesson_10_reusable_collators import find_misfit
 from collatelab_key.lesson_10_reusable_collators.find_misfit import Misfit, Sample, column, shaped
 
@@ -34,6 +34,14 @@ class Reference:
             raise
 
 
+def loosely(message: str, batch: list[Sample]) -> str:
+    """A message may name the misfit, and only lack the contract's words."""
+    number = re.search(r"[sS]ample (\d+)", message) or re.search(r"(\d+)", message)
+    keys = [key for key in {**batch[0], **batch[-1]} if re.search(rf"\b{key}\b", message)]
+    has = f"with {number[1]} and {keys[0]!r}, but " if number and keys else ""
+    return f"{has}without the words sample N, field 'key'"
+
+
 def outcome(wrapper: Any, batch: list[Sample], original: Exception | None = None) -> str:
     """What a call does, in words, so that only the parts that the contract fixes are compared."""
     try:
@@ -49,11 +57,11 @@ def outcome(wrapper: Any, batch: list[Sample], original: Exception | None = None
         # A helpful message may describe sample 0 in the same words.
         named = max(found, key=lambda match: int(match[1]), default=None)
         if not named:
-            return "raises a new ValueError without the words sample N, field 'key'"
+            return f"raises a new ValueError {loosely(str(error), batch)}"
         return f"raises ValueError: sample {named[1]}, field '{named[2]}'"
 
 
-def wrapped(answer: Any, batch: list[Sample], error: Any, *ragged: Any) -> Sample:
+def wrapped(answer: Any, batch: list[Sample], error: Any, ragged: Any = ()) -> Sample:
     calls, original = [], error and error("no good")
 
     def collate_fn(samples: list[Sample]) -> Any:
@@ -62,14 +70,19 @@ def wrapped(answer: Any, batch: list[Sample], error: Any, *ragged: Any) -> Sampl
             raise original
         return [sorted(sample) for sample in samples]
 
-    result = outcome(answer(collate_fn, *ragged), batch, original)
+    wrapper = answer(collate_fn, ragged) if ragged else answer(collate_fn)
+    result = outcome(wrapper, batch, original)
     # One field, so that no credit comes from calling `collate_fn` and doing nothing else.
-    return {"the call": result if len(calls) == 1 else f"calls collate_fn {len(calls)} times"}
+    return {
+        "the call": result
+        if len(calls) == 1
+        else f"{result}, after {len(calls)} calls of collate_fn"
+    }
 
 
-def paste_wrapped(batch: list[Sample], error: Any, *ragged: Any) -> str:
+def paste_wrapped(batch: list[Sample], error: Any, ragged: Any = ()) -> str:
     body = f'raise {error.__name__}("no good")' if error else "return [sorted(s) for s in samples]"
-    arguments = ", ".join(["collate_fn", *map(source, ragged)])
+    arguments = f"collate_fn, {source(ragged)}" if ragged else "collate_fn"
     return f"def collate_fn(samples):\n    {body}\n\nDebugCollate({arguments})({source(batch)})"
 
 
@@ -78,6 +91,7 @@ exercise = Exercise(
     Reference,
     points=2,
     probe=wrapped,
+    shrink=fewer_rows(0),
     paste=paste_wrapped,
     manners=("inputs", "state"),
     hints=[
@@ -90,6 +104,19 @@ exercise = Exercise(
     why="The wrapper only adds to an error, and never hides one: the first error is either the new "
     "one's cause, or raised as it was. A batch that works is not searched at all.",
 )
+exercise.point(
+    "It returns what `collate_fn` returns. If that raises, it raises a `ValueError` that names the "
+    "misfit's sample and field.",
+    groups=["naming the misfit", "nothing to report"],
+)
+exercise.clause(
+    "Any `Exception` starts the search, which heeds `ragged`.",
+    groups=["any error, and ragged fields"],
+)
+exercise.clause("With no misfit, the first error is raised again.", groups=["nothing to report"])
+exercise.clause("The first error is the new one's cause.", groups=["the cause"])
+exercise.clause("It survives `pickle`, and two wrappers share no settings.", groups=["pickling"])
+exercise.clause("It keeps nothing from one call to the next.", groups=["after another batch"])
 
 
 @exercise.cases("naming the misfit", weight=4)
@@ -111,9 +138,9 @@ def errors(rng: random.Random) -> Iterator[Call]:
 def quiet(rng: random.Random) -> Iterator[Call]:
     yield call(column(1, 2), None)
     yield call(column(1, None, None), None)
-    yield call(column(1, 2), RuntimeError)
-    yield call(column(1), ValueError)
-    yield call(shaped((1,), (2,)), RuntimeError, ("x",))
+    yield call(column(1, 2), RuntimeError).rare()
+    yield call(column(1), ValueError).rare()
+    yield call(shaped((1,), (2,)), RuntimeError, ("x",)).rare()
 
 
 def chained(answer: Any, batch: list[Sample], error: Any) -> Sample:
@@ -155,6 +182,42 @@ def pickling(rng: random.Random) -> Iterator[Call]:
     yield call(column(torch.tensor([1]), torch.tensor([2, 3]), torch.tensor([[4]])))
 
 
+def after(answer: Any, batch: list[Sample], earlier: list[Sample]) -> Sample:
+    original = RuntimeError("no good")
+
+    def collate_fn(samples: list[Sample]) -> Any:
+        if len(samples) > 1:
+            raise original
+        return sorted(samples[0])
+
+    wrapper = answer(collate_fn)
+    attempt(wrapper, earlier)
+    return {"the call": outcome(wrapper, batch, original)}
+
+
+@exercise.cases(
+    "after another batch",
+    weight=0,
+    probe=after,
+    paste=lambda batch, earlier: (
+        "def collate_fn(samples):\n    if len(samples) > 1:\n"
+        '        raise RuntimeError("no good")\n    return sorted(samples[0])\n\n'
+        f"wrapper = DebugCollate(collate_fn)\ntry:\n    wrapper({source(earlier)})\n"
+        f"except Exception:\n    pass\nwrapper({source(batch)})"
+    ),
+)
+def after_another(rng: random.Random) -> Iterator[Call]:
+    misfit, other = column(1, None), column("a", "b", 3, key="n")
+    for one, two in [
+        (misfit, other),
+        (misfit, column(1, 2)),
+        (misfit[:1], other),
+        (misfit[:1], other[:1]),
+    ]:
+        yield call(two, earlier=one)
+        yield call(one, earlier=two)
+
+
 @exercise.also_right
 @dataclass
 class LooksFirst:
@@ -192,9 +255,35 @@ class OwnError:
         raise problem
 
 
+def has_misfit(given: Named) -> bool:
+    return find_misfit.reference(given["batch"], given.get("ragged", ())) is not None
+
+
+exercise.feature(
+    "the wrapper has already been called on a different batch",
+    lambda given: given["earlier"] != given["batch"],
+    lambda given: [{"earlier": given["batch"]}],
+)
+exercise.feature(
+    "the error is not a `RuntimeError`",
+    lambda given: given["error"] not in (None, RuntimeError),
+    lambda _: [{"error": RuntimeError}],
+)
+exercise.feature(
+    "there is no misfit",
+    lambda given: not has_misfit(given),
+    lambda given: [{"batch": [*given["batch"], {}]}],
+)
+exercise.feature("there is a misfit", has_misfit, lambda given: [{"batch": given["batch"][:1] * 2}])
+exercise.feature(
+    "`collate_fn` works", lambda given: given["error"] is None, lambda _: [{"error": RuntimeError}]
+)
+
+
 @exercise.mistake(
     "cause-not-kept",
-    "The message is right, but the first error is not its cause. End your `raise` with `from`.",
+    "The first error is not the new one's cause. Does your `raise` end with `from`?",
+    "slip",
 )
 class Unchained(Reference):
     def __call__(self, batch: list[Sample]) -> Any:
@@ -208,6 +297,7 @@ class Unchained(Reference):
     "only-runtime-errors-caught",
     "A `RuntimeError` is explained, but others slip past, such as the `KeyError` of a missing "
     "field. What does your `except` catch?",
+    "slip",
 )
 class Narrow(Reference):
     catches = RuntimeError
@@ -216,6 +306,7 @@ class Narrow(Reference):
 @exercise.mistake(
     "ragged-not-passed-on",
     "A ragged field is blamed for its lengths. Does `self.ragged` reach `find_misfit`?",
+    "slip",
 )
 class Strict(Reference):
     def misfit(self, batch: list[Sample]) -> Misfit:
@@ -226,6 +317,7 @@ class Strict(Reference):
     "misfit-refused-before-trying",
     "A batch with a misfit is refused without `collate_fn` being called, though it might have "
     "coped. Try it first, and search only if it fails.",
+    "misses",
 )
 class RefusesFirst(Reference):
     def __call__(self, batch: list[Sample]) -> Any:
@@ -236,7 +328,8 @@ class RefusesFirst(Reference):
 
 @exercise.mistake(
     "error-swallowed",
-    "When there is no misfit, the error vanishes and the batch is `None`. Raise it again.",
+    "When there is no misfit, the error vanishes and the batch is `None`. Do you raise it again?",
+    "slip",
 )
 class Swallows(Reference):
     def __call__(self, batch: list[Sample]) -> Any:
@@ -252,8 +345,71 @@ class Swallows(Reference):
     "message-in-other-words",
     "The `ValueError` lacks the words that the contract fixes, as in `sample 2, field 'n'`. Check "
     "the comma, and the quotation marks that `{key!r}` gives.",
+    "slip",
     convention=True,
 )
 class OtherWords(Reference):
     def complaint(self, misfit: tuple[int, str]) -> ValueError:
         return ValueError(f"misfit at {misfit}")
+
+
+@exercise.mistake(
+    "misfit-not-named",
+    "The `ValueError` does not give both the misfit's index and its key. What does `find_misfit` "
+    "return, and does that reach your message?",
+    "no-work",
+)
+class Vague(Reference):
+    def complaint(self, misfit: tuple[int, str]) -> ValueError:
+        return ValueError("something does not fit")
+
+
+@exercise.mistake(
+    "result-not-returned",
+    "When `collate_fn` works, the wrapper gives `None`. Do you return its result?",
+    "misses",
+)
+class Drops(Reference):
+    def __call__(self, batch: list[Sample]) -> Any:
+        super().__call__(batch)
+
+
+@exercise.mistake(
+    "error-replaced-without-a-misfit",
+    "When there is no misfit, a new `ValueError` takes the first error's place. A bare `raise` "
+    "raises the first again.",
+    "slip",
+)
+class Replaces(Reference):
+    def __call__(self, batch: list[Sample]) -> Any:
+        try:
+            return self.collate_fn(batch)
+        except Exception as error:
+            misfit = self.misfit(batch)
+            raise (self.complaint(misfit) if misfit else ValueError("it failed")) from error
+
+
+@exercise.mistake(
+    "no-misfit-unpacked",
+    "When `collate_fn` fails and there is no misfit, a `TypeError` is raised. Do you unpack the "
+    "result of `find_misfit` before you test it for `None`?",
+    "slip",
+)
+class Unpacks(Reference):
+    def misfit(self, batch: list[Sample]) -> Misfit:
+        index, key = super().misfit(batch)  # type: ignore[misc]
+        return index, key
+
+
+@exercise.mistake(
+    "first-misfit-kept",
+    "A later batch is blamed for the misfit of an earlier one. Does a call store anything on "
+    "`self`?",
+    "slip",
+)
+class Remembers(Reference):
+    found: Misfit = None
+
+    def misfit(self, batch: list[Sample]) -> Misfit:
+        self.found = self.found or super().misfit(batch)
+        return self.found

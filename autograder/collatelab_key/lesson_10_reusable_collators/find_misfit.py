@@ -1,15 +1,16 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Answer, Call, Exercise, Named, call, common, fewer_rows
 
 Sample = dict[str, Any]
 Misfit = tuple[int, str] | None
+ABSENT = object()  # in place of the value of a missing key
 
 
 def fits(first: Sample, sample: Sample, key: str, ragged: tuple[str, ...]) -> bool:
@@ -36,6 +37,7 @@ exercise = Exercise(
     "find_misfit",
     reference,
     points=2,
+    shrink=fewer_rows(0),
     manners=("inputs", "state"),
     hints=[
         "Use two loops: over the samples, and inside that over the keys. Return at the first field "
@@ -48,6 +50,21 @@ exercise = Exercise(
     why="Each value is reduced to its form, which is all that must agree, so one comparison serves "
     "every kind of misfit. The union of the keys catches one that is extra as well as one that is "
     "missing.",
+)
+exercise.point(
+    "It returns `(index, key)` for the first sample with a field whose type or shape is unlike "
+    "sample 0's, or else `None`."
+)
+exercise.clause(
+    "A key on one side only, another `type` and another dtype are misfits, and nothing else is.",
+    groups=["keys, types and dtypes"],
+)
+exercise.clause(
+    "For a key in `ragged`, only the size of dimension 0 may differ.", groups=["ragged fields"]
+)
+exercise.clause(
+    "The first sample counts, and of its keys the one that `sorted` puts first.",
+    groups=["which comes first"],
 )
 
 
@@ -63,6 +80,7 @@ def shaped(*shapes: tuple[int, ...]) -> list[Sample]:
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(column(1, 2, None, key="n"))
     yield call(shaped((2,), (3,)))
+    yield call(shaped((3,), (3,), (2,)))
     yield call(shaped((2,), (2,), (2,)))
     yield call(column("ox", "elk"))
     batch: list[Sample] = [{"id": i, "label": i % 3} for i in range(9)]
@@ -131,46 +149,198 @@ def with_early_returns(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Any
     return None
 
 
-def converted(batch: list[Sample], kind: type, convert: Any) -> list[Sample]:
-    return [{k: convert(v) if isinstance(v, kind) else v for k, v in s.items()} for s in batch]
+exercise.feature(
+    "the samples do not all have the same keys",
+    lambda given: any(sample.keys() != given["batch"][0].keys() for sample in given["batch"]),
+    lambda given: [
+        {
+            "batch": [
+                {k: s[k] for k in s if all(k in t for t in given["batch"])} for s in given["batch"]
+            ]
+        }
+    ],
+)
+exercise.feature(
+    "more than one field does not fit",
+    lambda given: len(misfits(given["batch"], given["ragged"])) > 1,
+    lambda given: [
+        {"batch": [{key: s[key]} if key in s else {} for s in given["batch"][: index + 1]]}
+        for index, key in misfits(given["batch"], given["ragged"])[:1]
+    ],
+)
+
+
+def overlooking(is_let_off: Callable[[Any, Any, bool], bool]) -> Answer:
+    """An answer that passes over some misfits, by the two values and whether the key is ragged."""
+
+    def answer(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
+        found = [
+            (i, key)
+            for i, key in misfits(batch, ragged)
+            if not is_let_off(batch[0].get(key, ABSENT), batch[i].get(key, ABSENT), key in ragged)
+        ]
+        return min(found, default=None)
+
+    return answer
+
+
+def are_alike_tensors(first: Any, other: Any) -> bool:
+    return isinstance(first, Tensor) and isinstance(other, Tensor) and first.dtype == other.dtype
 
 
 @exercise.mistake(
     "keys-from-first-sample",
     "A key that sample 0 lacks goes unnoticed. Whose keys do you loop over?",
+    "slip",
 )
-def first_keys(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
-    return min((m for m in misfits(batch, ragged) if m[1] in batch[0]), default=None)
+@overlooking
+def first_keys(first: Any, other: Any, is_ragged: bool) -> bool:
+    return first is ABSENT
 
 
 @exercise.mistake(
-    "ragged-ignored",
-    "Tensors of a ragged field are reported for differing in length. Leave axis 0 out for those.",
+    "keys-from-later-sample",
+    "A key that a later sample lacks goes unnoticed. Whose keys do you loop over?",
+    "slip",
 )
-def strict(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
-    return reference(batch)
+@overlooking
+def later_keys(first: Any, other: Any, is_ragged: bool) -> bool:
+    return other is ABSENT
+
+
+@exercise.mistake(
+    "missing-key-taken-for-none",
+    "A missing key passes for one whose value is `None`. Do you use `get`, which gives `None` for "
+    "both?",
+    "slip",
+)
+@overlooking
+def with_get(first: Any, other: Any, is_ragged: bool) -> bool:
+    return all(value is None or value is ABSENT for value in (first, other))
+
+
+@exercise.mistake(
+    "bool-taken-for-int",
+    "`True` passes as fitting an `int`. Do you use `isinstance`? `bool` is a subclass of `int`, so "
+    "compare the two types themselves.",
+    "slip",
+)
+@overlooking
+def with_isinstance(first: Any, other: Any, is_ragged: bool) -> bool:
+    return (type(first), type(other)) == (int, bool)
+
+
+@exercise.mistake(
+    "types-not-compared",
+    "Values of different types pass as alike. Do you compare `type` for every field?",
+    "misses",
+)
+@overlooking
+def any_type(first: Any, other: Any, is_ragged: bool) -> bool:
+    return type(first) is not type(other) and first is not ABSENT and other is not ABSENT
+
+
+@exercise.mistake(
+    "sizes-not-compared",
+    "Tensors of different sizes pass as alike. Do you compare their shapes?",
+    "misses",
+)
+@overlooking
+def any_size(first: Any, other: Any, is_ragged: bool) -> bool:
+    return are_alike_tensors(first, other) and first.ndim == other.ndim
 
 
 @exercise.mistake(
     "ragged-fields-skipped",
-    "A ragged field is never reported, but only the size of its axis 0 is free. What else can be "
-    "wrong with it?",
+    "A ragged field is never reported, but only the size of its dimension 0 is free. What else can "
+    "be wrong with it?",
+    "slip",
 )
-def lax(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
-    return min((m for m in misfits(batch, ragged) if m[1] not in ragged), default=None)
+@overlooking
+def lax(first: Any, other: Any, is_ragged: bool) -> bool:
+    return is_ragged
+
+
+@exercise.mistake(
+    "ragged-shapes-not-compared",
+    "A ragged field may have any shape, but only the size of its dimension 0 is free. Do you "
+    "compare the others?",
+    "slip",
+)
+@overlooking
+def any_ragged_shape(first: Any, other: Any, is_ragged: bool) -> bool:
+    return is_ragged and are_alike_tensors(first, other)
+
+
+@exercise.mistake(
+    "ragged-dimensions-not-counted",
+    "In a ragged field, a tensor with no dimensions passes for one with one. `shape[1:]` is empty "
+    "for both: do you compare `ndim` too?",
+    "slip",
+)
+@overlooking
+def only_later_sizes(first: Any, other: Any, is_ragged: bool) -> bool:
+    return is_ragged and are_alike_tensors(first, other) and first.shape[1:] == other.shape[1:]
 
 
 @exercise.mistake(
     "dtypes-not-compared",
-    "Tensors of different dtypes pass as alike. Compare `dtype` as well as the shape.",
+    "Tensors of different dtypes pass as alike. Do you compare `dtype` as well as the shape?",
+    "slip",
 )
-def any_dtype(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
-    return reference(converted(batch, Tensor, Tensor.float), ragged)
+@overlooking
+def any_dtype(first: Any, other: Any, is_ragged: bool) -> bool:
+    return isinstance(first, Tensor) and isinstance(other, Tensor) and first.dtype != other.dtype
+
+
+@exercise.mistake(
+    "missing-key-raises",
+    "The call raises `KeyError` when only one of two samples has a key. Do you test that both have "
+    "it before you read it?",
+    "slip",
+)
+def reads_both(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
+    if (found := reference(batch, ragged)) and not all(found[1] in batch[i] for i in (0, found[0])):
+        raise KeyError(found[1])
+    return found
 
 
 @exercise.mistake(
     "keys-not-sorted",
-    "When a sample has several misfits, you give the first in the dict's own order. Sort the keys.",
+    "When a sample has several misfits, you give the first in the dict's own order. Do you sort "
+    "the keys?",
+    "slip",
 )
 def dict_order(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
     return next(iter(misfits(batch, ragged)), None)
+
+
+@exercise.mistake(
+    "keys-searched-before-samples",
+    "A later sample is reported because its key sorts first. Which of your loops is the outer one?",
+    "slip",
+)
+def key_by_key(batch: list[Sample], ragged: tuple[str, ...] = ()) -> Misfit:
+    return min(misfits(batch, ragged), key=lambda misfit: misfit[::-1], default=None)
+
+
+@exercise.edit(
+    "index-one-too-low",
+    "The index is 1 too low. Do you count along `batch[1:]`, whose first item is sample 1?",
+    "misses",
+)
+def counts_from_the_second(found: Named, given: Named) -> Named:
+    return {"result": found["result"] and (found["result"][0] - 1, found["result"][1])}
+
+
+@exercise.edit(
+    "key-before-index",
+    "The pair is `(key, index)`. Which way round does the contract give it?",
+    "slip",
+    form=True,
+)
+def swapped(found: Named, given: Named) -> Named:
+    return {"result": found["result"] and found["result"][::-1]}
+
+
+exercise.shares("slip", common.argument_ignored("ragged", ()))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, Named, call, fewer_rows, source
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
 
 Sample = dict[str, Any]
@@ -80,6 +80,7 @@ exercise = Exercise(
     Reference,
     points=3,
     probe=once,
+    shrink=fewer_rows(0),
     paste=then("batch = collate(samples)\nbatch"),
     hints=[
         "`make_collate` itself is one line: it returns an instance of a class, or a `partial` of a "
@@ -92,6 +93,21 @@ exercise = Exercise(
     why="The class is at the top level, so pickle can name it, and the settings are in the "
     "instance, so no two collators share them. Sorting whole samples before splitting them into "
     "fields means that no field can be left behind.",
+)
+exercise.point(
+    "The collator pads and orders samples as its settings say, and survives `pickle` with them.",
+    groups=["basics", "pickling"],
+)
+exercise.clause("Each field is joined as the table says for its type.", groups=["each type"])
+exercise.clause(
+    "`sort_key` gives numbers or strings, and ties keep their given order.", groups=["sorting"]
+)
+exercise.clause(
+    "A tensor may be empty, a sample alone, and its keys in any order.", groups=["edges"]
+)
+exercise.clause(
+    "Collators are independent, and keep nothing from one call to the next.",
+    groups=["used again", "after another batch"],
 )
 
 
@@ -191,6 +207,32 @@ def used_again(rng: random.Random) -> Iterator[Call]:
     yield call(rows(rng, 1, 3, n=[4, 9]))
 
 
+def after(answer: Any, samples: list[Sample], earlier: list[Sample]) -> Any:
+    collate = answer()
+    collate(earlier)
+    return fields(collate(samples))
+
+
+@exercise.cases(
+    "after another batch",
+    weight=0,
+    probe=after,
+    paste=lambda samples, earlier: (
+        f"{making(samples, {})}collate({source(earlier)})\nbatch = collate(samples)\nbatch"
+    ),
+)
+def after_another(rng: random.Random) -> Iterator[Call]:
+    pairs = [
+        (table(n=[1, 2]), table(n=[3, 4], m=[5, 6])),
+        (table(n=[1, 2]), table(n=["ox", "elk"])),
+        (rows(rng, 3, 1), rows(rng, 1, 2)),
+        (rows(rng, 2, 1), table(x=[numbered(rng, 1), numbered(rng, 2)])),
+    ]
+    for one, other in pairs:
+        yield call(other, earlier=one)
+        yield call(one, earlier=other)
+
+
 def by_type(batch: list[Sample], fill: float, key: Any) -> Sample:
     merged = {}
     for name in batch[0]:
@@ -224,10 +266,53 @@ def with_a_bound_method(pad_value: float = 0, sort_key: Any = None) -> Any:
     return Settings(pad_value, sort_key).collate
 
 
+def sort_values(given: Named) -> list[Any]:
+    by = given["sort_key"]
+    return [len(sample["x"]) if by == "len" else sample[by] for sample in given["samples"]]
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.ndim == 0
+
+
+exercise.feature(
+    "the collator has already been called on a different batch",
+    lambda given: source(given["earlier"]) != source(given["samples"]),
+    lambda given: [{"earlier": deepcopy(given["samples"])}],
+)
+exercise.feature(
+    "two samples tie under `sort_key`",
+    lambda given: len(set(sort_values(given))) < len(given["samples"]),
+    lambda given: [{"samples": [*dict(zip(sort_values(given), given["samples"])).values()]}],
+)
+exercise.feature(
+    "`sort_key` gives strings",
+    lambda given: isinstance(sort_values(given)[0], str),
+    lambda given: [
+        {"samples": [s | {"n": i} for i, s in enumerate(given["samples"])], "sort_key": "n"}
+    ],
+)
+exercise.feature(
+    "there is a `sort_key`", lambda given: bool(given["sort_key"]), lambda _: [{"sort_key": None}]
+)
+exercise.feature(
+    "a field holds tensors with no dimensions",
+    lambda given: any(map(is_scalar, given["samples"][0].values())),
+    lambda given: [
+        {
+            "samples": [
+                {k: v[None] if is_scalar(v) else v for k, v in s.items()} for s in given["samples"]
+            ]
+        }
+    ],
+)
+
+
 @exercise.mistake(
     "closure-does-not-pickle",
-    "The collator works, but it does not survive pickling, so a spawned worker cannot have it. Is "
+    "The collator does not survive pickling, so a spawned worker cannot have it. Is "
     "it, or anything that it holds, a lambda or defined inside another function?",
+    "misses",
 )
 def closure(pad_value: float = 0, sort_key: Any = None) -> Any:
     def collate(samples: list[Sample]) -> Sample:
@@ -240,6 +325,7 @@ def closure(pad_value: float = 0, sort_key: Any = None) -> Any:
     "settings-shared",
     "Making a second collator changes the first. Are the settings kept in a global variable or on "
     "the class, when they should be on `self`?",
+    "misses",
 )
 class OnTheClass(Reference):
     def __init__(self, pad_value: float = 0, sort_key: Any = None) -> None:
@@ -247,7 +333,9 @@ class OnTheClass(Reference):
 
 
 @exercise.mistake(
-    "sorted-ascending", "The smallest value comes first. Which way does the contract sort?"
+    "sorted-ascending",
+    "The smallest value comes first. Which way does the contract sort?",
+    "misses",
 )
 class Ascending(Reference):
     def ordered(self, samples: list[Sample]) -> list[Sample]:
@@ -256,8 +344,9 @@ class Ascending(Reference):
 
 @exercise.mistake(
     "ties-reversed",
-    "Samples that tie come out in reverse, as when a sorted list is turned round. Let `sorted` do "
-    "the reversing.",
+    "Samples that tie come out in reverse, as when a sorted list is turned round. Does `sorted` "
+    "do the reversing?",
+    "slip",
 )
 class TurnedRound(Reference):
     def ordered(self, samples: list[Sample]) -> list[Sample]:
@@ -265,7 +354,9 @@ class TurnedRound(Reference):
 
 
 @exercise.mistake(
-    "pad-value-hard-coded", "The filler is always 0. Does `pad_value` reach the code that pads?"
+    "pad-value-hard-coded",
+    "The padding is always 0. Does `pad_value` reach the code that pads?",
+    "misses",
 )
 class Zeros(Reference):
     def __init__(self, pad_value: float = 0, sort_key: Any = None) -> None:
@@ -275,6 +366,7 @@ class Zeros(Reference):
 @exercise.mistake(
     "floats-become-float64",
     "Python floats become float64, as `default_collate` makes them. Which dtype is asked for here?",
+    "slip",
     convention=True,
 )
 class Doubles(Reference):
@@ -285,7 +377,9 @@ class Doubles(Reference):
 
 @exercise.mistake(
     "scalar-tensors-not-stacked",
-    "The collator fails on tensors with no axes, which have no length. Look at `ndim` first.",
+    "The collator fails on tensors with no dimensions, which have no length. Do you look at "
+    "`ndim` before you pad?",
+    "slip",
 )
 class PadsScalars(Reference):
     def joined(self, values: list[Any]) -> Any:
@@ -295,9 +389,21 @@ class PadsScalars(Reference):
 
 
 @exercise.mistake(
+    "scalar-tensors-padded",
+    "The collator fails on tensors with no dimensions. Do they reach `pad_sequence`? They have "
+    "nothing to pad, and only need stacking.",
+    "slip",
+)
+class ScalarsToPadSequence(Reference):
+    def joined(self, values: list[Any]) -> Any:
+        return pad_sequence(values, True) if is_scalar(values[0]) else super().joined(values)
+
+
+@exercise.mistake(
     "padding-written-into-samples",
-    "The call changes the samples or their list, so the next epoch would see padded or reordered "
+    "The call mutates the samples or their list, so the next epoch would see padded or reordered "
     "data. Do you store a value back in a sample, or use `sort` where you need `sorted`?",
+    "slip",
     manner="inputs",
 )
 class WritesBack(Reference):
@@ -306,3 +412,63 @@ class WritesBack(Reference):
         for sample, row in zip(self.ordered(samples), batch.get("x", [])):
             sample["x"] = row.clone()
         return batch
+
+
+@exercise.mistake(
+    "sort-key-ignored",
+    "The samples keep their order, whatever `sort_key` says. Do you use the list that `sorted` "
+    "returns?",
+    "misses",
+)
+class Unsorted(Reference):
+    def ordered(self, samples: list[Sample]) -> list[Sample]:
+        return samples
+
+
+@exercise.mistake(
+    "sort-key-negated",
+    "The collator raises when `sort_key` gives strings. Do you put a minus before its values? "
+    "`reverse=True` works for both kinds.",
+    "slip",
+)
+class Negates(Reference):
+    def ordered(self, samples: list[Sample]) -> list[Sample]:
+        return sorted(samples, key=lambda s: -self.sort_key(s)) if self.sort_key else samples
+
+
+@exercise.mistake(
+    "fields-matched-by-position",
+    "Values land under the wrong key when the samples list their keys in different orders. Do you "
+    "look each one up by its key?",
+    "slip",
+)
+class ByPosition(Reference):
+    def __call__(self, samples: list[Sample]) -> Sample:
+        return super().__call__([dict(zip(samples[0], sample.values())) for sample in samples])
+
+
+@exercise.mistake(
+    "padded-on-the-left",
+    "The padding comes before the data. This contract puts it at the end.",
+    "slip",
+    convention=True,
+)
+class PadsFirst(Reference):
+    def joined(self, values: list[Any]) -> Any:
+        if isinstance(values[0], Tensor) and values[0].ndim:
+            return super().joined([value.flip(0) for value in values]).flip(1)
+        return super().joined(values)
+
+
+@exercise.mistake(
+    "keys-of-the-first-batch-kept",
+    "A later batch is collated with the keys of the collator's first. Does a call store anything "
+    "on `self`? Read the keys from the samples each time.",
+    "slip",
+)
+class KeepsKeys(Reference):
+    keys: tuple[str, ...] = ()
+
+    def __call__(self, samples: list[Sample]) -> Sample:
+        self.keys = self.keys or tuple(samples[0])
+        return {key: self.joined([s[key] for s in self.ordered(samples)]) for key in self.keys}

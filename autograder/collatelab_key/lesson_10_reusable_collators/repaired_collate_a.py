@@ -1,7 +1,7 @@
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Exercise
+from collatelab.exercise import Exercise, Named
 from collatelab_key.lesson_10_reusable_collators import repairs
 from collatelab_key.lesson_10_reusable_collators.repairs import Batch, Sample, padded
 
@@ -17,6 +17,7 @@ exercise = Exercise(
     points=1,
     fields=repairs.FIELDS,
     all_or_nothing=True,
+    shrink=repairs.shrink,
     hints=[
         "The rows do not match their labels. Follow one sample through the function.",
         "The texts are sorted. In what order are the labels gathered?",
@@ -25,8 +26,12 @@ exercise = Exercise(
     ],
     why="Sort whole samples, before they are split into fields, and no field can be left behind.",
 )
+exercise.point("The longest text comes first, and row `i` of all three belongs to one sample.")
+exercise.clause(
+    "Ties keep their order, a text may be empty or hold `pad_id`, and ids arrive exactly.",
+    groups=["edges"],
+)
 repairs.add_cases(exercise)
-repairs.add_slips(exercise, reference)
 
 
 @exercise.also_right
@@ -45,36 +50,68 @@ def sorted_in_pairs(batch: list[Sample], pad_id: int = 0) -> Batch:
     return text, torch.tensor(list(map(len, rows))), torch.tensor(labels)
 
 
-@exercise.mistake(
-    "field-left-unsorted",
-    "The texts are sorted, but the labels keep their old order, so rows get other samples' labels. "
-    "Can you sort whole samples?",
-)
-def unrepaired(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return *reference(batch, pad_id)[:2], padded(batch, pad_id)[2]
+def in_order(batch: list[Sample], given: Named) -> Named:
+    return dict(zip(repairs.FIELDS, padded(batch, given["pad_id"])))
 
 
-@exercise.mistake(
+def shortest_first(given: Named) -> list[Sample]:
+    return sorted(given["batch"], key=lambda sample: len(sample["text"]))
+
+
+@exercise.edit(
     "sort-removed",
-    "Rows and labels agree, but nothing is sorted any more. The longest text must still be first.",
+    "Nothing is sorted any more. The longest text must still be first.",
+    "misses",
 )
-def unsorted(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return padded(batch, pad_id)
+def unsorted(found: Named, given: Named) -> Named:
+    return in_order(given["batch"], given)
 
 
-@exercise.mistake(
+@exercise.edit(
+    "sorted-ascending", "The shortest text comes first. Which way do you sort?", "misses"
+)
+def ascending(found: Named, given: Named) -> Named:
+    return in_order(shortest_first(given), given)
+
+
+@exercise.edit(
     "ties-reversed",
-    "Texts of one length come out in reverse, as when a sorted list is turned round. Let `sorted` "
-    "do the reversing.",
+    "Texts of one length come out in reverse, as when a sorted list is turned round. Does `sorted` "
+    "do the reversing?",
+    "slip",
 )
-def turned_round(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return reference(batch[::-1], pad_id)
+def turned_round(found: Named, given: Named) -> Named:
+    return in_order(shortest_first(given)[::-1], given)
+
+
+@exercise.edit(
+    "field-left-unsorted",
+    "The labels keep their old order, so rows get other samples' labels. Can you sort whole "
+    "samples?",
+    "no-work",
+)
+def unrepaired(found: Named, given: Named) -> Named:
+    return {"labels": unsorted(found, given)["labels"]}
+
+
+@exercise.edit(
+    "lengths-left-unsorted",
+    "The lengths keep their old order, so rows get other samples' lengths. Can you sort whole "
+    "samples?",
+    "misses",
+)
+def old_lengths(found: Named, given: Named) -> Named:
+    return {"lengths": unsorted(found, given)["lengths"]}
+
+
+repairs.add_slips(exercise)
 
 
 @exercise.mistake(
     "batch-changed-in-place",
-    "The call changes the caller's list or its samples, as `batch.sort(...)` does. `sorted` makes "
+    "The call mutates the caller's list or its samples, as `batch.sort(...)` does. `sorted` makes "
     "a new list.",
+    "slip",
     manner="inputs",
 )
 def in_place(batch: list[Sample], pad_id: int = 0) -> Batch:

@@ -3,7 +3,7 @@ import copy
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from collatelab.exercise import Exercise
+from collatelab.exercise import Exercise, common
 from collatelab_key.lesson_10_reusable_collators import repairs
 from collatelab_key.lesson_10_reusable_collators.repairs import Batch, Sample, padded
 
@@ -18,18 +18,20 @@ exercise = Exercise(
     points=1,
     fields=repairs.FIELDS,
     all_or_nothing=True,
+    shrink=repairs.shrink,
     hints=[
         "The samples change. Which line writes to something that the function did not make?",
-        "`rows` is a new list, but the lists inside it are the data set's own. What does `+=` do "
+        "`rows` is a new list, but the lists inside it are the dataset's own. What does `+=` do "
         "to a list?",
-        "`row + filler` makes a new list, where `row += filler` extends the old one. Build the "
+        "`row + padding` makes a new list, where `row += padding` extends the old one. Build the "
         "padded rows with `+`.",
     ],
-    why="A data set that lives in memory hands out its own objects, not copies. `+` leaves them "
+    why="A dataset that lives in memory hands out its own objects, not copies. `+` leaves them "
     "alone, so every epoch sees the same data.",
 )
+exercise.point("The texts are padded in their given order, and the samples are left unchanged.")
+exercise.clause("A text may be empty or hold `pad_id`, and ids arrive exactly.", groups=["edges"])
 repairs.add_cases(exercise)
-repairs.add_slips(exercise, reference)
 
 
 @exercise.also_right
@@ -50,8 +52,9 @@ def with_pad_sequence(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "padding-written-into-samples",
-    "The call still changes the samples, so next epoch the filler would pass for text. A copy of "
+    "The call still mutates the samples, so next epoch the padding would pass for text. A copy of "
     "the batch, or of a dict, holds the same inner lists. Can you pad without changing a list?",
+    "no-work",
     manner="inputs",
 )
 def unrepaired(batch: list[Sample], pad_id: int = 0) -> Batch:
@@ -61,8 +64,6 @@ def unrepaired(batch: list[Sample], pad_id: int = 0) -> Batch:
     return right
 
 
-@exercise.mistake(
-    "sorted-by-length", "The samples come back longest first, but this one keeps their order."
-)
-def longest_first(batch: list[Sample], pad_id: int = 0) -> Batch:
-    return padded(sorted(batch, key=lambda sample: -len(sample["text"])), pad_id)
+repairs.add_slips(exercise)
+exercise.shares("misses", common.sorted_by_length("batch", lambda sample: len(sample["text"])))
+exercise.shares("slip", common.padded_on_the_left(repairs.lengths, "text"))

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common
 from collatelab_key.lesson_10_reusable_collators import repairs
 from collatelab_key.lesson_10_reusable_collators.repairs import Batch, Sample, padded, samples
 
@@ -20,6 +20,7 @@ exercise = Exercise(
     points=1,
     fields=repairs.FIELDS,
     all_or_nothing=True,
+    shrink=repairs.shrink,
     hints=[
         "A batch changes when the next is made. What do two calls have in common?",
         "Every batch of one shape is the very same tensor, taken from `buffers`.",
@@ -28,8 +29,12 @@ exercise = Exercise(
     why="A batch belongs to whoever receives it, for as long as they like. A new tensor for each "
     "call costs little, and cannot be overwritten.",
 )
+exercise.point("The texts are padded to `width`, in a result that no later call changes.")
+exercise.clause("A text may be empty or hold `pad_id`, and ids arrive exactly.", groups=["edges"])
+exercise.clause(
+    "A longer text keeps its first `width` tokens, and counts those.", groups=["widths"]
+)
 repairs.add_cases(exercise)
-repairs.add_slips(exercise, reference)
 
 
 @exercise.cases("widths", weight=1)
@@ -61,6 +66,7 @@ def row_by_row(batch: list[Sample], pad_id: int = 0, width: int = 16) -> Batch:
     "buffer-shared-between-batches",
     "A later call still overwrites a batch that was already returned. A view or `detach` shares "
     "the same memory. Give each call a tensor of its own.",
+    "no-work",
     manner="buffer",
 )
 def unrepaired(
@@ -73,18 +79,30 @@ def unrepaired(
     return buffers.setdefault(text.shape, text).copy_(text), lengths, labels
 
 
-@exercise.mistake(
+exercise.feature(
+    "a text is longer than `width`",
+    lambda given: any(len(sample["text"]) > given["width"] for sample in given["batch"]),
+    lambda given: [{"width": max(len(sample["text"]) for sample in given["batch"])}],
+)
+
+
+@exercise.edit(
     "lengths-beyond-the-width",
     "A text that was cut still reports its whole length. Count only the tokens that are kept.",
+    "slip",
 )
-def uncut_lengths(batch: list[Sample], pad_id: int = 0, width: int = 16) -> Batch:
-    text, _, labels = padded(batch, pad_id, width)
-    return text, padded(batch, pad_id)[1], labels
+def uncut_lengths(found: Named, given: Named) -> Named:
+    return {"lengths": torch.tensor([len(sample["text"]) for sample in given["batch"]])}
 
 
-@exercise.mistake(
+@exercise.edit(
     "padded-to-the-longest",
     "The batch is only as wide as its longest text. Here `L` is always `width`.",
+    "misses",
 )
-def dynamic(batch: list[Sample], pad_id: int = 0, width: int = 16) -> Batch:
-    return padded(batch, pad_id, min(width, max(len(sample["text"]) for sample in batch)))
+def dynamic(found: Named, given: Named) -> Named:
+    return {"text": found["text"][:, : max(repairs.lengths(given))]}
+
+
+repairs.add_slips(exercise)
+exercise.shares("slip", common.padded_on_the_left(repairs.lengths, "text"))

@@ -1,13 +1,14 @@
 """What the three repair exercises share: one contract, its cases, and the slips it allows."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, common, smaller_batches
 from collatelab_key.draw import LARGE_IDS, uneven_lengths
 
 Sample = dict[str, Any]
@@ -25,6 +26,11 @@ def padded(batch: list[Sample], pad_id: int, width: int | None = None) -> Batch:
 
 def samples(*texts: list[int], first_label: int = 1) -> list[Sample]:
     return [{"text": text, "label": first_label + 3 * i % 7} for i, text in enumerate(texts)]
+
+
+shrink = partial(
+    smaller_batches, shorten=lambda s: [s | {"text": s["text"][: len(s["text"]) // 2]}]
+)
 
 
 def add_cases(exercise: Exercise) -> None:
@@ -48,27 +54,22 @@ def add_cases(exercise: Exercise) -> None:
         yield call(samples(*([i] * rng.randint(1, 3) for i in range(40))))
 
 
-def add_slips(exercise: Exercise, right: Callable[..., Batch]) -> None:
+def lengths(given: Named) -> list[int]:
+    return [len(sample["text"][: given.get("width")]) for sample in given["batch"]]
+
+
+def add_slips(exercise: Exercise) -> None:
     """Mistakes that a rewrite can bring in, whichever bug it set out to mend."""
-
-    @exercise.mistake(
-        "pad-id-hard-coded", "The filler is always 0, whatever `pad_id` says. Pass it on."
+    exercise.shares(
+        "slip",
+        common.argument_ignored("pad_id", name="pad-id-hard-coded"),
+        common.lengths_from_values("lengths", "text", "pad_id", name="lengths-from-pad-id"),
     )
-    def zeros(batch: list[Sample], pad_id: int = 0, *args: Any, **kwargs: Any) -> Batch:
-        return right(batch, 0, *args, **kwargs)
 
-    @exercise.mistake(
+    @exercise.edit(
         "lengths-count-the-filler",
-        "Every length is the padded width. Measure the texts before you pad them.",
+        "Every length is the padded width. Do you measure the texts before you pad them?",
+        "misses",
     )
-    def widths(*args: Any, **kwargs: Any) -> Batch:
-        text, lengths, labels = right(*args, **kwargs)
-        return text, torch.full_like(lengths, text.shape[1]), labels
-
-    @exercise.mistake(
-        "lengths-from-pad-id",
-        "The lengths leave out real tokens that equal `pad_id`. Take them from the lists instead.",
-    )
-    def counted(batch: list[Sample], pad_id: int = 0, *args: Any, **kwargs: Any) -> Batch:
-        text, _, labels = right(batch, pad_id, *args, **kwargs)
-        return text, (text != pad_id).sum(1), labels
+    def widths(found: Named, given: Named) -> Named:
+        return {"lengths": torch.full_like(found["lengths"], found["text"].shape[1])}
