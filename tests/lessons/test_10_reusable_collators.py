@@ -87,7 +87,7 @@ SEARCH = "find_misfit(batch, self.ragged)"
             f"self.seen = vars(self).get('seen') or {SEARCH}",
             ["first-misfit-kept"],
         ),
-        ("DebugCollate", SEARCH, f"vars(self).setdefault('seen', {SEARCH})", []),
+        ("DebugCollate", SEARCH, f"vars(self).setdefault('seen', {SEARCH})", ["first-misfit-kept"]),
     ],
     ids=["keys", "fields", "misfit", "search"],
 )
@@ -95,7 +95,7 @@ def test_a_collator_that_remembers_a_batch_loses_marks(name, old, new, mistakes)
     result = changed(name, old, new)
     assert (result.band, result.mistakes) == ("slip", mistakes)
     assert result.score < result.max_score
-    assert "already been called on a different batch" in result.condition
+    assert "was called before" in result.condition
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class Reference:
     def misfit(self, batch: list[Sample]) -> Misfit:
         return find_misfit.reference(batch, self.ragged)
 
-    def complaint(self, misfit: tuple[int, str]) -> ValueError:
+    def complaint(self, misfit: tuple[int, str]) -> Exception:
         return ValueError("sample {}, field '{}' does not fit".format(*misfit))
 
     def __call__(self, batch: list[Sample]) -> Any:
@@ -51,11 +51,13 @@ def outcome(wrapper: Any, batch: list[Sample], original: Exception | None = None
     except Exception as error:
         if error is original:
             return "raises the first error again"
-        if not isinstance(error, ValueError):
-            raise
         found = re.finditer(r"sample (\d+), field ['\"](\w+)['\"]", str(error), re.IGNORECASE)
         # A helpful message may describe sample 0 in the same words.
         named = max(found, key=lambda match: int(match[1]), default=None)
+        if not isinstance(error, ValueError):
+            if not named:
+                raise
+            return f"raises an error of another class: sample {named[1]}, field '{named[2]}'"
         if not named:
             return f"raises a new ValueError {loosely(str(error), batch)}"
         return f"raises ValueError: sample {named[1]}, field '{named[2]}'"
@@ -151,7 +153,9 @@ def chained(answer: Any, batch: list[Sample], error: Any) -> Sample:
 
     try:
         answer(collate_fn)(batch)
-    except ValueError as new:
+    except NotImplementedError:
+        raise
+    except Exception as new:
         return {"(its __cause__ is the first error)": new.__cause__ is original}
     return {"(its __cause__ is the first error)": False}
 
@@ -260,9 +264,9 @@ def has_misfit(given: Named) -> bool:
 
 
 exercise.feature(
-    "the wrapper has already been called on a different batch",
-    lambda given: given["earlier"] != given["batch"],
-    lambda given: [{"earlier": given["batch"]}],
+    "the wrapper was called before, and both batches make `collate_fn` raise",
+    lambda given: min(len(given["earlier"]), len(given["batch"])) > 1,
+    lambda given: [{"earlier": given["batch"][:1]}],
 )
 exercise.feature(
     "the error is not a `RuntimeError`",
@@ -351,6 +355,17 @@ class Swallows(Reference):
 class OtherWords(Reference):
     def complaint(self, misfit: tuple[int, str]) -> ValueError:
         return ValueError(f"misfit at {misfit}")
+
+
+@exercise.mistake(
+    "not-a-value-error",
+    "The new error names the misfit, but its class is not the contract's. Which do you raise?",
+    "slip",
+    form=True,
+)
+class OtherClass(Reference):
+    def complaint(self, misfit: tuple[int, str]) -> Exception:
+        return RuntimeError(str(super().complaint(misfit)))
 
 
 @exercise.mistake(

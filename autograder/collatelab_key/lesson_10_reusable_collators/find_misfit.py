@@ -119,7 +119,7 @@ def ragged_fields(rng: random.Random) -> Iterator[Call]:
     yield call(shaped((), ()), ("x",))
     yield call(shaped((1,), (2,)), ("xy", "z"))
     yield call(shaped((1,), (2,)), ("a", "x", "z"))
-    yield call(column(torch.tensor([1]), torch.tensor([1.0, 2.0])), ("x",))
+    yield call(column(torch.tensor([1]), torch.tensor([1.0])), ("x",))
     yield call(column(torch.tensor([1]), None), ("x",))
     yield call([{"x": torch.tensor([1])}, {}], ("x",))
 
@@ -248,6 +248,18 @@ def any_type(first: Any, other: Any, is_ragged: bool) -> bool:
 @overlooking
 def any_size(first: Any, other: Any, is_ragged: bool) -> bool:
     return are_alike_tensors(first, other) and first.ndim == other.ndim
+
+
+@exercise.mistake(
+    "every-field-taken-for-ragged",
+    "Tensors that differ only in dimension 0 pass as alike, though their key is not in `ragged`. "
+    "Do you test for that?",
+    "misses",
+)
+@overlooking
+def any_length(first: Any, other: Any, is_ragged: bool) -> bool:
+    is_alike = are_alike_tensors(first, other) and first.ndim == other.ndim
+    return is_alike and first.shape[1:] == other.shape[1:]
 
 
 @exercise.mistake(

@@ -1,6 +1,6 @@
 import pickle
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -275,11 +275,17 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, Tensor) and value.ndim == 0
 
 
-exercise.feature(
-    "the collator has already been called on a different batch",
-    lambda given: source(given["earlier"]) != source(given["samples"]),
-    lambda given: [{"earlier": deepcopy(given["samples"])}],
-)
+def add_memory_feature(what: str, trait: Callable[[Sample], Any]) -> None:
+    exercise.feature(
+        f"the collator was called before, on a batch with other {what}",
+        lambda given: [*map(trait, given["earlier"])] != [*map(trait, given["samples"])],
+        lambda given: [{"earlier": deepcopy(given["samples"])}],
+    )
+
+
+add_memory_feature("keys", set)
+add_memory_feature("types", lambda sample: {getattr(v, "dtype", type(v)) for v in sample.values()})
+add_memory_feature("lengths", lambda sample: len(sample["x"]))
 exercise.feature(
     "two samples tie under `sort_key`",
     lambda given: len(set(sort_values(given))) < len(given["samples"]),

@@ -259,6 +259,16 @@ def labels_everywhere(batch: Named, given: Named) -> Named:
 
 
 @exercise.edit(
+    "labels-on-the-visible-tokens",
+    "The hidden tokens have -100, and every other position has a label. Which does the model have "
+    "to predict?",
+    "misses",
+)
+def labels_inverted(batch: Named, given: Named) -> Named:
+    return {"labels": batch["input_ids"].where(batch["labels"] == -100, -100)}
+
+
+@exercise.edit(
     "labels-taken-after-hiding",
     "The labels hold `mask_id`, so the model would learn to answer with the blank itself. Do you "
     "copy the tokens before you hide them?",
