@@ -66,7 +66,7 @@ def main() -> None:
         lesson = catalog.lesson_of(name)
         exercise = lesson.exercise(name)
         expected = behaviour(exercise, exercise.reference)
-        for mistake in exercise.mistakes:
+        for mistake in (each for each in exercise.mistakes if each.answer):
             tally, outcome = judge(exercise, mistake, expected)
             tallies.setdefault(lesson.name, Counter()).update(tally)
             if listed:

@@ -1,4 +1,4 @@
-"""A fault in one answer costs that exercise, those that call it, and no others."""
+"""A fault in one answer costs that exercise and no others."""
 
 import sys
 
@@ -71,7 +71,7 @@ def assert_costs_only_its_own(result, status, phrase):
     assert (pad_batch.status, masked_mean.status) == ("passed", "passed")
     assert (faulty.status, faulty.score) == (status, 0)
     assert phrase in faulty.message
-    assert not caller.passed
+    assert caller.passed and not caller.as_written.passed
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -79,7 +79,7 @@ def test_a_fault_when_called(warm_launcher, fault):
     body, status, phrase = FAULTS[fault]
     result = grade(warm_launcher, with_body(body), timeout=1 if status == "timeout" else 10)
     assert_costs_only_its_own(result, status, phrase)
-    assert "text_collate calls lengths_to_mask" in result.exercises[2].notes[0]
+    assert "text_collate calls lengths_to_mask" in result.exercises[2].as_written.notes[0]
 
 
 # Each is bounded, so that it cannot harm the machine if a guard fails.
@@ -118,6 +118,8 @@ def test_a_fault_in_the_answers_cell(warm_launcher, source, status, phrase):
 
 def test_an_answer_that_calls_an_unwritten_one_is_told_so(warm_launcher):
     result = grade(warm_launcher, with_body("raise NotImplementedError()"))
+    assert statuses(result) == ["passed", "missing", "passed", "passed"]
+    result = result.under("fields")
     assert statuses(result) == ["passed", "missing", "error", "passed"]
     assert "calls lengths_to_mask, which is not written yet" in result.exercises[2].message
 

@@ -18,15 +18,15 @@ ISOLATION = [] if sys.platform == "linux" else ["--no-sandbox"]
 STATED = {
     "s01_right": (10, []),
     "s02_right_with_pad_sequence": (10, []),
-    "s03_mask_from_pad_id": (9.65, ["mask-from-pad-id"]),
-    "s04_dtype_from_pad_value": (9.25, ["dtype-from-pad-value"]),
-    "s05_inverted_mask": (8.31, ["mask-the-other-way-round"] * 2),
-    "s06_empty_row": (9.63, ["empty-row-gives-nan"]),
+    "s03_mask_from_pad_id": (9.7, ["mask-from-pad-id"]),
+    "s04_dtype_from_pad_value": (9.7, ["dtype-from-pad-value"]),
+    "s05_inverted_mask": (9.8, ["mask-the-other-way-round"]),
+    "s06_empty_row": (9.8, ["empty-row-gives-nan"]),
     "s07_unfinished": (5, ["missing", "missing"]),
     "s08_untouched": (0, ["missing"] * 4),
     "s09_hangs": (8, ["timeout"]),
     "s10_crashes": (8, ["crashed"]),
-    "s11_syntax_error": (5, ["error", "error"]),
+    "s11_syntax_error": (8, ["error"]),
     "s12_raises": (7, ["error"]),
 }
 

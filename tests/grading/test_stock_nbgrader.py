@@ -15,7 +15,7 @@ from support.notebooks import cell, save, solved
 STUDENTS = {
     "solved": ("s01_right", 10),
     "untouched": ("s08_untouched", 0),
-    "partly": ("s03_mask_from_pad_id", 9.65),
+    "partly": ("s03_mask_from_pad_id", 9.7),
     "warning": ("s02_right_with_pad_sequence", 10),
 }
 

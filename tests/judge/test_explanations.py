@@ -60,6 +60,11 @@ def test_a_broken_property_marks_the_line_that_made_what_it_checked():
     assert (result.line.number, result.line.remark) == (3, "makes the value that was checked")
 
 
+def test_a_condition_is_not_confirmed_by_a_call_that_the_contract_forbids():
+    code = "def frame_counts(lengths, window, hop):\n    return lengths // hop + 1"
+    assert "`window` is not 0" not in (verdict("frame_counts", code).condition or "")
+
+
 def test_an_answer_that_always_fails_gets_no_condition():
     assert pad(after="lengths = lengths + 1").condition is None
 

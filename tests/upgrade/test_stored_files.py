@@ -52,14 +52,14 @@ def is_as_it_was(old, name):
     return export(old, name)[0] == (old / f"expected/{name}.csv").read_bytes()
 
 
-def says_all_of(page, old_page):
+def lost_from(page, old_page):
     """A later release may add to a page, or style it otherwise."""
 
     def pieces(data):
         text = re.sub(r"(?s)<style.*?</style>", "", data.decode())
         return {html.unescape(piece).strip() for piece in re.split(r"<[^>]*>|\n", text)}
 
-    return pieces(old_page) - pieces(page) == set()
+    return pieces(old_page) - pieces(page)
 
 
 def edit(path, before, after):
@@ -102,7 +102,8 @@ def test_a_class_gives_what_it_gave(old, after_grade):
         pages = {path.name: path.read_bytes() for path in (expected / name).iterdir()}
         with zipfile.ZipFile(old / "feedback.zip") as packed:
             assert sorted(packed.namelist()) == sorted(pages)
-            assert all(says_all_of(packed.read(file), page) for file, page in pages.items())
+            for file, page in pages.items():
+                assert lost_from(packed.read(file), page) == set()
 
     assert f"given by Collate Lab {old.name}" in run("report", folder)
     report = (folder / "report.html").read_bytes()

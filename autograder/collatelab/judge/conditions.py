@@ -44,7 +44,7 @@ def condition_of(
         and not (outcome.faults and isinstance(outcome.seen.output, Raised))
     ]
     ranked = []
-    for feature in features_of(shown):
+    for feature in features_of(shown, [outcome.case for outcome in outcomes]):
         if _holds(feature, shown) and all(_holds(feature, case) for case in failing):
             spared = sum(_holds(feature, case) for case in clear)
             if len(failing) >= _LEAST_FAILING * (len(failing) + spared):

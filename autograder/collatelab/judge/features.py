@@ -1,6 +1,6 @@
 """What can be special about any call, and how to take each such thing out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ _EXACT_IN_FLOAT32 = 2**24
 _SIZED = (list, tuple, str, Tensor)
 
 
-def features_of(case: Case) -> Iterator[Feature]:
+def features_of(case: Case, cases: Sequence[Case]) -> Iterator[Feature]:
     """The exercise's own first. A feature may raise on arguments of another kind."""
     yield from case.exercise.features
     settings = [name for name, value in case.arguments.items() if type(value) in (int, float)]
@@ -27,7 +27,7 @@ def features_of(case: Case) -> Iterator[Feature]:
             yield from _of_tensors(name)
             yield from _of_numbers(name, settings)
         else:
-            yield from _of_setting(name, value)
+            yield from _of_setting(name, value, [each.arguments.get(name) for each in cases])
         if name in case.defaults:
             default = case.defaults[name]
             words = f"`{name}` is given, and is not {source(default)}"
@@ -47,15 +47,19 @@ def _on(
     return Feature(words, lambda given: bool(holds(given[name])), changes)
 
 
-def _of_setting(name: str, value: Any) -> Iterator[Feature]:
+def _of_setting(name: str, value: Any, tested: list[Any]) -> Iterator[Feature]:
+    """The contract is known to allow a 0 or a 1 only if the tests hold one."""
+    allowed = {each for each in tested if type(each) is int}
     if isinstance(value, bool):
         yield _on(name, f"`{name}` is {value}", lambda v: v is value, lambda _: [not value])
     elif isinstance(value, int):
         yield _on(name, f"`{name}` is negative", lambda v: v < 0, lambda v: [-v - 1])
         yield _on(name, f"`{name}` is 0", lambda v: v == 0, lambda _: [1])
         yield _on(name, f"`{name}` is 1", lambda v: v == 1, lambda _: [2])
-        yield _on(name, f"`{name}` is not 0", lambda v: v != 0, lambda _: [0])
-        yield _on(name, f"`{name}` is above 1", lambda v: v > 1, lambda _: [1])
+        if 0 in allowed:
+            yield _on(name, f"`{name}` is not 0", lambda v: v != 0, lambda _: [0])
+        if 1 in allowed:
+            yield _on(name, f"`{name}` is above 1", lambda v: v > 1, lambda _: [1])
 
 
 def _of_count(name: str, noun: str) -> Iterator[Feature]:
