@@ -21,6 +21,7 @@ from support.classes import (
     page,
     read_csv,
     run,
+    unhighlighted,
     worth,
 )
 from support.handins import write_files
@@ -93,7 +94,7 @@ def test_feedback_has_the_diagnosis_and_marks_but_no_hidden_source(graded):
     mark(graded, "s02", "check-masked_mean", 1.5)
     nbgrader(graded, "generate_feedback", LESSON)
     text = page(graded, "s02").read_text(encoding="utf-8")
-    assert "one-too-many" in text and ONE_TOO_MANY.splitlines()[1] in text
+    assert "one-too-many" in text and ONE_TOO_MANY.splitlines()[1] in unhighlighted(text)
     assert "1.5 of 2" in text and "<script" not in text
     assert (page(graded, "s02").parent / "timestamp.txt").exists()  # release_feedback needs it
 

@@ -19,6 +19,7 @@ from support.classes import (
     page,
     run,
     scores,
+    unhighlighted,
 )
 from support.notebooks import cell
 
@@ -152,7 +153,7 @@ def test_report(graded):
     run("report", graded)
     text = (graded / "report.html").read_text(encoding="utf-8")
     assert "3 graded, 1 without a score, 1 not handed in." in text
-    assert "1 student: one-too-many" in text and "&lt;= lengths[:, None]" in text
+    assert "1 student: one-too-many" in text and "&lt;= lengths[:, None]" in unhighlighted(text)
     assert "67% (2)" in text and "100% (3)" in text
     assert "It is a PDF" in text
     assert "<script" not in text and "http" not in text.replace("http-equiv", "")

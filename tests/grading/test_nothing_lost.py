@@ -27,7 +27,7 @@ def hand_in(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hand_in")
     for n in range(COUNT):
         # Slow enough to be interrupted, and each with feedback of its own.
-        wrong = f"import time; time.sleep(0.3)\ndef masked_mean(x, mask): return x.mean(1) + {n}"
+        wrong = f"import time; time.sleep(0.3)\ndef masked_mean(x, mask): return {n}"
         save(answered(masked_mean=wrong), folder / f"s{n}.ipynb")
     return folder
 

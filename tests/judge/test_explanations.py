@@ -65,6 +65,17 @@ def test_a_condition_is_not_confirmed_by_a_call_that_the_contract_forbids():
     assert "`window` is not 0" not in (verdict("frame_counts", code).condition or "")
 
 
+def test_an_iterator_in_place_of_a_list_is_a_slip_of_form():
+    result = verdict(
+        "batch_indices",
+        """def batch_indices(indices, batch_size, drop_last=False):
+    end = len(indices) - (batch_size - 1 if drop_last else 0)
+    return (list(indices[i : i + batch_size]) for i in range(0, end, batch_size))
+""",
+    )
+    assert result.band == "slip" and "generator" in result.message
+
+
 def test_an_answer_that_always_fails_gets_no_condition():
     assert pad(after="lengths = lengths + 1").condition is None
 

@@ -95,6 +95,10 @@ def page(folder, student):
     return folder / "feedback" / student / LESSON / f"{LESSON}.html"
 
 
+def unhighlighted(html):
+    return re.sub(r'<span style="color: [^"]*">([^<]*)</span>', r"\1", html)
+
+
 @contextlib.contextmanager
 def gradebook(folder):
     """nbgrader's own view of the database."""

@@ -16,7 +16,16 @@ import pytest
 from collatelab.core import paths
 from collatelab.course import catalog
 from collatelab.course.fingerprints import VERSION
-from support.classes import LESSON, change, gradebook, is_intact, nbgrader, read_csv, run
+from support.classes import (
+    LESSON,
+    change,
+    gradebook,
+    is_intact,
+    nbgrader,
+    read_csv,
+    run,
+    unhighlighted,
+)
 from support.grading import collatelab, results_in
 from support.handouts import python, without_the_project
 
@@ -56,7 +65,7 @@ def lost_from(page, old_page):
     """A later release may add to a page, or style it otherwise."""
 
     def pieces(data):
-        text = re.sub(r"(?s)<style.*?</style>", "", data.decode())
+        text = re.sub(r"(?s)<style.*?</style>", "", unhighlighted(data.decode()))
         return {html.unescape(piece).strip() for piece in re.split(r"<[^>]*>|\n", text)}
 
     return pieces(old_page) - pieces(page)
@@ -107,7 +116,7 @@ def test_a_class_gives_what_it_gave(old, after_grade):
 
     assert f"given by Collate Lab {old.name}" in run("report", folder)
     report = (folder / "report.html").read_bytes()
-    assert says_all_of(report, (expected / "report.html").read_bytes())
+    assert lost_from(report, (expected / "report.html").read_bytes()) == set()
     nbgrader(folder, "export")
     assert (folder / "grades.csv").read_bytes() == (expected / "nbgrader.csv").read_bytes()
     assert is_intact(folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from collatelab.core.values.compare import first_difference, is_image, unequal
-from collatelab.core.values.plain import Array, Plain, Raised, Record
+from collatelab.core.values.plain import ITERATORS, Array, Plain, Raised, Record
 from collatelab.core.values.text import source
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import WHOLE, expected_fields, split
@@ -152,6 +152,11 @@ def _pairs(
         return
     if isinstance(want, list | tuple) and isinstance(got, Record) and got.is_tuple:
         got = tuple(got.fields.values())
+    if isinstance(want, list | tuple) and isinstance(got, Record) and got.type in ITERATORS:
+        sentence = f"`{place}` is {_kind(got)}, and the contract asks for {_kind(want)}."
+        relations.append(Relation("other-type", sentence, is_form=True))
+        yield from _pairs(want, list(got.fields.values()), tolerance, place, relations)
+        return
     inner: list[tuple[Plain, Plain, str]] = []
     match want, got:
         case dict(), dict() if want.keys() == got.keys():

@@ -48,7 +48,9 @@ class _Fit:
     contradicted: dict[Mistake, int] = field(default_factory=lambda: defaultdict(int))
     relations: dict[str, dict[Check, Relation]] = field(default_factory=lambda: defaultdict(dict))
     unexplained: list[Check] = field(default_factory=list)
+    hidden: dict[Mistake, int] = field(default_factory=lambda: defaultdict(int))  # by an error
     identical: int = 0
+    has_unchecked_values: bool = False
 
     @property
     def rank(self) -> tuple[int, int, int, int]:
@@ -64,7 +66,8 @@ class _Fit:
         for mistake in self.mistakes:
             checks, against = self.reproduced[mistake], self.contradicted[mistake]
             cases = {case for (case, _), by_values in checks.items() if by_values}
-            if not checks or (not cases and (self.unexplained or always_raises)):
+            needs_values = self.unexplained or always_raises or self.has_unchecked_values
+            if not checks or (needs_values and not cases) or self.hidden[mistake] > len(checks):
                 return False
             share = len(checks) / (len(checks) + against)
             if against and (len(cases) < _LEAST_CASES or share < _LEAST_SHARE):
@@ -198,6 +201,7 @@ class _Search:
                 fit.unexplained.append(check)
             return []
         if len(whole) > 1:  # what two whole answers do together cannot be worked out
+            fit.has_unchecked_values |= not isinstance(outcome.faults[name].got, Raised)
             return []
         edits = [m for m in fit.mistakes if m.edit and case in self.shown[m]]
         theirs = predicted(case, [*whole, *edits])
@@ -212,6 +216,8 @@ class _Search:
                     fit.reproduced[mistake][check] = not isinstance(their_value, Raised)
         elif _hides(outcome.faults[name].got, outcome.faults[name].want, their_value):
             fit.unexplained.append(check)
+            for mistake in showing:
+                fit.hidden[mistake] += 1
             return []
         return pairs
 

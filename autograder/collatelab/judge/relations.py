@@ -66,7 +66,9 @@ def differs_only_in_form(case: Case, output: Plain, name: str) -> bool:
 
 
 def _relation(kind: _Kind, pair: Pair, words: str) -> Relation:
-    return Relation(kind.name, f"`{pair.place}` {words}.", kind.is_form)
+    return Relation(
+        kind.name, f"`{pair.place}` {words}{'' if words.endswith('?') else '.'}", kind.is_form
+    )
 
 
 def _transposed(pair: Pair) -> str | None:
@@ -209,7 +211,7 @@ def _absent(pair: Pair) -> str | None:
 
 def _none(pair: Pair) -> str | None:
     return (
-        "is None, which is what a function gives when it reaches no `return`"
+        "is None. Does a path through your code return None, or reach no `return`?"
         if pair.got is None
         else None
     )

@@ -47,8 +47,9 @@ def examine_in(
     keys = {other.id: assignment.exercise(other.id) for other in culprits if other.id in earlier}
     keys = {id: key for id, key in keys.items() if not isinstance(key.reference, type)}
     if keys and not exercise.all_or_nothing:
+        stopped = [r.id for r in culprits if r.as_written.status in ("timeout", "crashed")]
         with contextlib.suppress(Stopped):
-            aided = examine(exercise, _Substituting(keys, *runners), seed, given)
+            aided = examine(exercise, _Substituting(keys, stopped, *runners), seed, given)
             if aided.score > result.score:
                 note = (
                     f"As it stands, {exercise.id} goes wrong through {' and '.join(keys)}. That "
@@ -73,13 +74,22 @@ def _blamed(result: ExerciseResult, culprits: Sequence[ExerciseResult]) -> Exerc
 class _Substituting:
     """A runner that repeats each request until the substitutes know every call that it makes."""
 
-    def __init__(self, keys: Mapping[str, Exercise], student: Runner, references: Runner) -> None:
+    def __init__(
+        self,
+        keys: Mapping[str, Exercise],
+        stopped: Sequence[str],
+        student: Runner,
+        references: Runner,
+    ) -> None:
+        self._stopped = tuple(stopped)
         self._keys, self._student, self._references = keys, student, references
         self._tables: dict[str, dict[str, tuple[Plain] | None]] = {name: {} for name in keys}
 
     def __call__(self, request: Request) -> list[Observation]:
         for _ in range(_MOST_ROUNDS):
-            seen = self._student(replace(request, substitutes=self._tables))
+            seen = self._student(
+                replace(request, substitutes=self._tables, never_called=self._stopped)
+            )
             asked = self._unknown(seen)
             if not asked:
                 break

@@ -155,4 +155,9 @@ def _of_texts(want: str, got: str) -> str:
         return "differs only in upper and lower case"
     if got in want:
         return f"lacks {count(len(want) - len(got), 'character')}"
-    return f"has {count(len(got) - len(want), 'character')} too many" if want in got else ""
+    if want in got:
+        return f"has {count(len(got) - len(want), 'character')} too many"
+    same = next(n for n, (wanted, found) in enumerate(zip(want, got)) if wanted != found)
+    return (
+        f"is right as far as {source(want[:same])}, and wrong from there" if 0 < same < 80 else ""
+    )

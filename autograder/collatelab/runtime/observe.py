@@ -2,9 +2,10 @@
 
 import contextlib
 import io
+import itertools
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, make_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from collatelab.core.values.compare import first_difference
-from collatelab.core.values.plain import Plain, Raised, freeze
+from collatelab.core.values.plain import ITERATORS, Plain, Raised, freeze
 from collatelab.runtime.errors import raised
 from collatelab.runtime.forbidden import Watch
 from collatelab.runtime.state import seed_everything, undisturbed, uninitialised_memory_filled
@@ -22,6 +23,7 @@ from collatelab.runtime.tracing import Tracer
 
 # Larger inputs are not compared again after every traced line.
 _LARGEST_WATCHED = 20_000
+_MOST_READ_OUT = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Request:
     forbids: tuple[str, ...] = ()
     trace: bool = False
     substitutes: Tables = field(default_factory=dict)
+    never_called: tuple[str, ...] = ()  # substituted answers that may hang or crash
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,11 @@ def observe(
     watch = Watch(request.forbids)
     observations, outputs = [], []
     asked: list[Plain] = []
+    variables = {} if namespace is None else namespace
     with (
         undisturbed() as printed,
         uninitialised_memory_filled(),
-        substituted({} if namespace is None else namespace, request.substitutes, asked),
+        substituted(variables, request.substitutes, request.never_called, asked),
     ):
         for position, trial in enumerate(request.trials):
             starting(position)
@@ -112,11 +116,19 @@ def observe(
 def _call(answer: Any, probe: Any, args: Any, kwargs: Any, seed: int) -> Any:
     seed_everything(seed)
     try:
-        return probe(answer, *args, **kwargs) if probe else answer(*args, **kwargs)
+        return probe(answer, *args, **kwargs) if probe else _read_out(answer(*args, **kwargs))
     except (KeyboardInterrupt, OutOfTime):
         raise
     except BaseException as error:
         return raised(error)
+
+
+def _read_out(result: Any) -> Any:
+    """An iterator is never the right type, but its items can show that the work was done."""
+    if (kind := type(result).__name__) not in ITERATORS:
+        return result
+    items = list(itertools.islice(result, _MOST_READ_OUT))
+    return make_dataclass(kind, [f"item_{n}" for n in range(len(items))])(*items)
 
 
 def _frozen(value: Any) -> Plain:

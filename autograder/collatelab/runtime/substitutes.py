@@ -7,7 +7,7 @@ judge can have it worked out and try again.
 import builtins
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from collatelab.core.values import wire
@@ -28,9 +28,13 @@ def survives_the_trip(value: Plain) -> bool:
 
 
 @contextlib.contextmanager
-def substituted(namespace: dict[str, Any], tables: Tables, asked: list[Plain]) -> Iterator[None]:
+def substituted(
+    namespace: dict[str, Any], tables: Tables, never_called: Collection[str], asked: list[Plain]
+) -> Iterator[None]:
     own = {name: namespace[name] for name in tables if name in namespace}
-    namespace.update({name: _substitute(name, own.get(name), tables, asked) for name in tables})
+    for name in tables:
+        fallback = None if name in never_called else own.get(name)
+        namespace[name] = _substitute(name, fallback, tables, asked)
     try:
         yield
     finally:

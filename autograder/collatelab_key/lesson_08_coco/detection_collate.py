@@ -1,13 +1,11 @@
 import random
 from collections.abc import Callable, Iterator
-from dataclasses import make_dataclass
-from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, Named, call, source
+from collatelab.exercise import Call, Exercise, Named, call
 from collatelab_key.draw import LARGE_IDS, numbered
 
 Sample = tuple[Tensor, dict[str, Any]]
@@ -44,26 +42,14 @@ def sample(rng: random.Random, height: int, width: int, count: int, **more: Any)
     return numbered(rng, 3, height, width), target
 
 
-def read_out(answer: Callable[..., Any], batch: list[Sample]) -> Any:
-    """An iterator's two items are shown under its type's name, so that they can earn credit."""
-    result = answer(batch)
-    if isinstance(result, Iterator) and len(items := list(islice(result, 3))) == 2:
-        return make_dataclass(type(result).__name__, ["images", "targets"])(*items)
-    return result
-
-
-def code(batch: list[Sample]) -> str:
-    return f"detection_collate({source(batch)})"
-
-
-@exercise.cases("basics", weight=3, probe=read_out, paste=code)
+@exercise.cases("basics", weight=3)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 1, 2)])
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 1, 2)])
     yield call([sample(rng, 2, 3, 2), sample(rng, 4, 2, 1), sample(rng, 1, 5, 3)])
 
 
-@exercise.cases("edges", weight=3, probe=read_out, paste=code)
+@exercise.cases("edges", weight=3)
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([sample(rng, 1, 2, 1)])
     yield call([sample(rng, 1, 2, 1), sample(rng, 1, 2, 1)])

@@ -17,6 +17,8 @@ MAX_BYTES = 16 * 2**20
 Plain: TypeAlias = Any
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+# The types of `Record` that hold the items of an iterator which an answer returned.
+ITERATORS = ("generator", "zip", "map", "filter")
 
 
 @dataclass(frozen=True, eq=False)
