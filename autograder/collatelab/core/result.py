@@ -135,6 +135,7 @@ class SubmissionResult:
     cause: str = ""  # why there is no score
     exercises: tuple[ExerciseResult, ...] = ()
     notes: tuple[str, ...] = ()
+    review: tuple[str, ...] = ()  # why a person should look
 
     @property
     def score(self) -> float | None:
