@@ -1,14 +1,22 @@
 import bisect
+import math
 import random
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, fewer_rows
 from collatelab_key.lesson_11_samplers import passes
 from collatelab_key.lesson_11_samplers.passes import Batches, in_each_epoch, scene_sizes
-from collatelab_key.lesson_11_samplers.planned import Planned, add_common_mistakes, cut
+from collatelab_key.lesson_11_samplers.planned import (
+    Planned,
+    add_common_clauses,
+    add_common_mistakes,
+    add_shuffling_clauses,
+    cut,
+)
 
 Sizes = list[tuple[int, int]]
 
@@ -52,7 +60,7 @@ exercise = Exercise(
     "AspectRatioSampler",
     Reference,
     points=2,
-    probe=passes.three_epochs,
+    probe=passes.with_names(passes.three_epochs, "sizes", "batch_size"),
     paste=passes.paste_for("AspectRatioSampler"),
     properties=passes.whole_pass(BOUNDS),
     manners=("inputs",),
@@ -69,17 +77,57 @@ exercise = Exercise(
     "short batch, so `len` counts the batches and does not divide.",
 )
 
+exercise.point(
+    "A wide image never shares a batch with a tall one, and the mean batch is at least half full.",
+    "apart",
+    "mostly apart",
+    "half full",
+    groups=["wide and tall", "some grouping", "full batches"],
+)
+exercise.point(
+    "Each index comes exactly once, and no batch is over `batch_size`.",
+    "batches of indices",
+    "none missing",
+    "none twice",
+    "batch size",
+)
+exercise.clause("A square image comes once too, with either kind.", groups=["leftovers"])
+add_shuffling_clauses(exercise)
+add_common_clauses(exercise)
+
 WIDE, TALL, SQUARE = (2, 3), (5, 4), (4, 4)
 
 
-@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS))
+def has_short_batch(given: Named) -> bool:
+    kinds = Counter(np.sign(width - height) for height, width in given["sizes"])
+    return any(count % given["batch_size"] for count in kinds.values())
+
+
+exercise.feature(
+    "an image is square",
+    lambda given: 1 in map(ratio, given["sizes"]),
+    lambda given: [{"sizes": [WIDE if ratio(size) == 1 else size for size in given["sizes"]]}],
+)
+exercise.feature(
+    "there are both wide and tall images",
+    lambda given: min(map(ratio, given["sizes"])) < 1 < max(map(ratio, given["sizes"])),
+    lambda given: [{"sizes": [kind] * len(given["sizes"])} for kind in (WIDE, TALL)],
+)
+exercise.feature(
+    "the images of one shape (wide, tall or square) do not divide evenly into batches",
+    has_short_batch,
+    lambda given: [{"sizes": given["sizes"] * given["batch_size"]}],
+)
+
+
+@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS), shrink=fewer_rows(0))
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([WIDE, TALL, TALL, WIDE], 2)
     yield call([WIDE, TALL, TALL, WIDE, WIDE, TALL], batch_size=2)
     yield call(rng.sample([WIDE] * 9 + [TALL] * 6, 15), 4, seed=rng.randrange(100))
 
 
-@exercise.cases("edges", weight=1)
+@exercise.cases("edges", weight=1, shrink=fewer_rows(0))
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([TALL], 1)
     yield call([WIDE, WIDE], 5)
@@ -89,17 +137,36 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call(scene_sizes(), 11, rng.randrange(100))
 
 
-@exercise.cases("leftovers", weight=3, properties=passes.ONCE)
+@exercise.cases("leftovers", weight=3, properties=passes.ONCE, shrink=fewer_rows(0))
 def leftovers(rng: random.Random) -> Iterator[Call]:
     yield call([WIDE, TALL, SQUARE, WIDE, TALL, TALL], 2)
 
 
-@exercise.cases("wide and tall", weight=7, properties=APART)
+# With a probe of its own, a condition is not weighed against cases that do not judge the mixing.
+@exercise.cases(
+    "wide and tall",
+    weight=7,
+    probe=passes.with_names(passes.three_epochs, "sizes", "batch_size"),
+    properties=APART,
+    shrink=fewer_rows(0),
+)
 def apart(rng: random.Random) -> Iterator[Call]:
     yield call([WIDE, TALL], 2)
     yield call([(1000, 1001), (1001, 1000)], 2)
     yield call([WIDE, SQUARE, TALL], 3)
     yield call(scene_sizes(), 6, seed=rng.randrange(100))
+
+
+def mostly_mixed(batches: Batches, sizes: Sizes, batch_size: int) -> str | None:
+    count = sum(mixed([batch], sizes, batch_size) is not None for batch in batches)
+    if 2 * count <= len(batches):
+        return None
+    return f"{count} of the {len(batches)} batches hold both a wide image and a tall one"
+
+
+@exercise.cases("some grouping", weight=0, properties={"mostly apart": in_each_epoch(mostly_mixed)})
+def grouping(rng: random.Random) -> Iterator[Call]:
+    yield call([(10, 90), (90, 10)] * 18, 6)
 
 
 @exercise.cases("full batches", weight=1, properties={"half full": in_each_epoch(passes.too_small)})
@@ -108,7 +175,11 @@ def fullness(rng: random.Random) -> Iterator[Call]:
 
 
 @exercise.cases(
-    "epochs and seeds", weight=3, probe=passes.reruns, properties=passes.shuffling(ratio, "shape")
+    "epochs and seeds",
+    weight=3,
+    probe=passes.with_names(passes.reruns, "sizes", "batch_size"),
+    paste=passes.reruns_paste_for("AspectRatioSampler"),
+    properties=passes.shuffling(ratio, "shape"),
 )
 def epochs(rng: random.Random) -> Iterator[Call]:
     yield call(scene_sizes(), 6)
@@ -188,8 +259,10 @@ add_common_mistakes(exercise, Reference)
 
 @exercise.mistake(
     "wide-and-tall-in-one-batch",
-    "A batch holds both a wide image and a tall one, so it is padded on both axes. Even in a list "
-    "sorted by shape, one batch can straddle the change. Is each kind cut into batches by itself?",
+    "A batch holds both a wide image and a tall one, so it is padded in both dimensions. Does "
+    "your test split the images exactly where width passes height? Is each kind cut into batches "
+    "by itself? Even in a list sorted by shape, one batch can straddle the change.",
+    "misses",
 )
 class SortsThenCuts(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -200,6 +273,7 @@ class SortsThenCuts(Reference):
     "square-images-lost",
     "Images go missing when some are square, which is neither wide nor tall. Which group takes "
     "them?",
+    "slip",
 )
 class LosesSquares(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -209,6 +283,7 @@ class LosesSquares(Reference):
 @exercise.mistake(
     "square-images-twice",
     "Images come twice when some are square. Can a square pass the test for both of your groups?",
+    "slip",
 )
 class RepeatsSquares(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -221,7 +296,31 @@ class RepeatsSquares(Reference):
     "short-batch-dropped",
     "Images go missing when a group does not divide evenly into batches. What happens to those "
     "that are left over in each group?",
+    "misses",
 )
 class DropsLeftovers(Reference):
     def group(self, indices: list[int]) -> Batches:
         return [batch for batch in super().group(indices) if len(batch) == self.limit]
+
+
+@exercise.mistake(
+    "shapes-not-grouped",
+    "Most batches hold both wide and tall images, as random batches do. Are the indices split by "
+    "shape before they are cut into batches, and is anything but whole batches shuffled "
+    "afterwards?",
+    "no-work",
+)
+class Ungrouped(Reference):
+    def group(self, indices: list[int]) -> Batches:
+        return cut(indices, self.limit)
+
+
+@exercise.mistake(
+    "len-ignores-the-groups",
+    "`len(sampler)` is not always the number of batches. Does it divide all the images by "
+    "`batch_size`? Each group may end in a short batch of its own.",
+    "slip",
+)
+class DividesAll(Reference):
+    def __len__(self) -> int:
+        return math.ceil(len(self.items) / self.limit)

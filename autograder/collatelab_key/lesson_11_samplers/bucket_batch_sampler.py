@@ -1,14 +1,21 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Named, call, fewer_rows
 from collatelab_key.lesson_11_samplers import passes
 from collatelab_key.lesson_11_samplers.passes import Batches, gloss_lengths, in_each_epoch
-from collatelab_key.lesson_11_samplers.planned import Planned, add_common_mistakes, cut
+from collatelab_key.lesson_11_samplers.planned import (
+    Planned,
+    add_common_clauses,
+    add_common_mistakes,
+    add_lengths_differ,
+    cut,
+)
 
 
 class Reference(Planned):
@@ -20,16 +27,20 @@ class Reference(Planned):
 
 
 BOUNDS = {"batch size": in_each_epoch(passes.too_large)}
-FILLER = {
-    # Tiny batches have little filler too, and must not earn the points for it.
-    "little filler": in_each_epoch(lambda *a: passes.too_small(*a) or passes.wasteful(*a))
+PADDING = {
+    # Tiny batches have little padding too, and must not earn the points for it.
+    "little padding": in_each_epoch(lambda *a: passes.too_small(*a) or passes.wasteful(*a))
 }
+
+# Random batches of the glosses waste more than this, and even two buckets waste less.
+CHANCE_WASTE = 0.5
+GROUPED = {"less padding than chance": in_each_epoch(partial(passes.wasteful, most=CHANCE_WASTE))}
 
 exercise = Exercise(
     "BucketBatchSampler",
     Reference,
     points=3,
-    probe=passes.three_epochs,
+    probe=passes.with_names(passes.three_epochs, "lengths", "batch_size"),
     paste=passes.paste_for("BucketBatchSampler"),
     properties=passes.whole_pass(BOUNDS),
     manners=("inputs",),
@@ -46,16 +57,53 @@ exercise = Exercise(
     "length. The second stops the epoch running from short to long. Each pass makes its own "
     "generator, so the seed and the epoch are all that a resumed run needs.",
 )
+exercise.point(
+    "Each index comes exactly once, in batches of like length that are at least half full on "
+    "average and never over `batch_size`.",
+    "batches of indices",
+    "none missing",
+    "none twice",
+    "each index once",
+    "batch size",
+    "little padding",
+    "less padding than chance",
+    "half full",
+    groups=["basics", "leftovers", "like lengths together", "some grouping", "full batches"],
+)
+exercise.point(
+    "The order of the batches is shuffled, and new in each epoch.",
+    "batches shuffled",
+    "new each epoch",
+    groups=["epochs and seeds"],
+)
+add_common_clauses(exercise)
 
 
-@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS))
+def left_over(given: Named) -> int:
+    return len(given["lengths"]) % given["batch_size"]
+
+
+exercise.feature(
+    "the samples do not divide evenly into batches",
+    lambda given: left_over(given) > 0,
+    lambda given: [
+        {
+            "lengths": given["lengths"]
+            + given["lengths"][:1] * (given["batch_size"] - left_over(given))
+        }
+    ],
+)
+add_lengths_differ(exercise)
+
+
+@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS), shrink=fewer_rows(0))
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([5, 1, 6, 2, 5, 1], 2)
     yield call([4, 9, 1, 7, 3, 8, 2], batch_size=3)
     yield call(rng.choices(range(1, 13), k=22), 4, seed=rng.randrange(100))
 
 
-@exercise.cases("edges", weight=1)
+@exercise.cases("edges", weight=1, shrink=fewer_rows(0))
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([3], 1)
     yield call([3, 8], 5)
@@ -65,14 +113,19 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths()[:150], 48, rng.randrange(100))
 
 
-@exercise.cases("leftovers", weight=3, properties=passes.ONCE)
+@exercise.cases("leftovers", weight=3, properties=passes.ONCE, shrink=fewer_rows(0))
 def leftovers(rng: random.Random) -> Iterator[Call]:
     yield call([4, 9, 1, 7, 3], 2)
 
 
-@exercise.cases("like lengths together", weight=8, properties=FILLER)
-def filler(rng: random.Random) -> Iterator[Call]:
+@exercise.cases("like lengths together", weight=8, properties=PADDING)
+def little_padding(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths(), 16, seed=rng.randrange(100))
+
+
+@exercise.cases("some grouping", weight=0, properties=GROUPED)
+def grouping(rng: random.Random) -> Iterator[Call]:
+    yield call(gloss_lengths(), 16)
 
 
 @exercise.cases("full batches", weight=1, properties={"half full": in_each_epoch(passes.too_small)})
@@ -81,7 +134,11 @@ def fullness(rng: random.Random) -> Iterator[Call]:
 
 
 @exercise.cases(
-    "epochs and seeds", weight=5, probe=passes.reruns, properties=passes.shuffling(float, "length")
+    "epochs and seeds",
+    weight=5,
+    probe=passes.with_names(passes.reruns, "lengths", "batch_size"),
+    paste=passes.reruns_paste_for("BucketBatchSampler"),
+    properties=passes.shuffling(float, "length"),
 )
 def epochs(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths(), 16)
@@ -158,7 +215,7 @@ class FillingBuckets:
 
 @exercise.also_right
 class EqualLengthsOnly:
-    """Has no filler at all. The batches are made once, and only their order changes."""
+    """Has no padding at all. The batches are made once, and only their order changes."""
 
     def __init__(self, lengths: list[int], batch_size: int, seed: int = 0) -> None:
         self.batches: list[tuple[int, ...]] = []
@@ -177,14 +234,15 @@ class EqualLengthsOnly:
         return len(self.batches)
 
 
-add_common_mistakes(exercise, Reference)
+add_common_mistakes(exercise, Reference, unshuffled="misses")
 
 
 @exercise.mistake(
     "lengths-not-grouped",
-    "The batches still mix short samples with long ones. Do you yield the samples' own indices, "
-    "not their places in a sorted list? Is anything but whole batches shuffled after the sort? "
-    "If you use buckets or pools, try narrower buckets or larger pools.",
+    "The batches have about as much padding as random ones. Are the indices sorted or bucketed by "
+    "length? Do you yield the samples' own indices, not their places in a sorted list? Is "
+    "anything but whole batches shuffled after the sort?",
+    "no-work",
 )
 class Ungrouped(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -195,6 +253,7 @@ class Ungrouped(Reference):
     "short-batch-dropped",
     "Samples go missing when they do not fill a whole batch. After a sort, those may be the "
     "longest, in every epoch. What happens to the samples that are left over?",
+    "misses",
 )
 class DropsLast(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -203,9 +262,33 @@ class DropsLast(Reference):
 
 @exercise.mistake(
     "len-rounds-down",
-    "`len(sampler)` is wrong when the samples do not divide evenly into batches. Does it count "
-    "the short batch?",
+    "`len(sampler)` is not the number of batches when the samples do not divide evenly. Do "
+    "`__len__` and `__iter__` both count the short batch?",
+    "slip",
 )
 class FloorsLen(Reference):
     def __len__(self) -> int:
         return len(self.items) // self.limit
+
+
+@exercise.mistake(
+    "lengths-grouped-too-loosely",
+    "The batches have less padding than random ones, but more than the contract allows. If you "
+    "use buckets or pools, try narrower buckets or larger pools.",
+    "misses",
+)
+class SmallPools(Reference):
+    def group(self, indices: list[int]) -> Batches:
+        pools = cut(indices, 2 * self.limit)
+        return [batch for pool in pools for batch in Reference.group(self, pool)]
+
+
+@exercise.mistake(
+    "short-batch-counted-but-dropped",
+    "When the samples do not divide evenly into batches, some go missing, and `len(sampler)` is "
+    "not the number of batches. Does `__iter__` yield the short batch too?",
+    "misses",
+)
+class CountsWhatItDrops(DropsLast):
+    def __len__(self) -> int:
+        return math.ceil(len(self.items) / self.limit)

@@ -3,6 +3,7 @@
 Every probe takes `(items, limit, seed)`: lengths or sizes, then a batch size or a budget.
 """
 
+import inspect
 import itertools
 import json
 import operator
@@ -26,7 +27,7 @@ Passes = dict[str, Any]
 MOST_WASTE = 0.35
 EPOCHS = (0, 1, 2)
 
-GLOSS_LENGTHS = "[len(text) for text in data.glosses().tokens[:1000]]"
+GLOSS_LENGTHS = "[len(text) for text in data.glosses().tokens[:{}]]"
 SCENE_SIZES = (
     '[(image["height"], image["width"]) for image in json.loads(\n'
     '    (data.scene_folder() / "instances.json").read_text(encoding="utf-8"))["images"]]'
@@ -101,18 +102,55 @@ def reruns(answer: Any, items: Sequence[Any], limit: int) -> Passes:
     return seen
 
 
+def with_names(probe: Callable[..., Any], *names: str) -> Callable[..., Any]:
+    """A condition calls an argument by its name in the probe, which must be the contract's."""
+
+    def named(*args: Any, **kwargs: Any) -> Any:
+        return probe(*args, **kwargs)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(name, kind) for name in ("answer", *names, "seed")]
+    vars(named)["__signature__"] = inspect.Signature(parameters)
+    return named
+
+
+def _assignment(items: Sequence[Any]) -> tuple[str, str]:
+    """A variable's name, and a line that gives it these items."""
+    variable = "sizes" if isinstance(items[0], tuple) else "lengths"
+    written = source(items)
+    if items == scene_sizes():
+        written = SCENE_SIZES
+    elif len(items) > 20 and items == gloss_lengths()[: len(items)]:
+        written = GLOSS_LENGTHS.format(len(items))
+    elif len(items) > 20 and len(set(items)) <= 2:
+        runs = [f"[{item}] * {len(list(run))}" for item, run in itertools.groupby(items)]
+        written = min(written, " + ".join(runs), key=len)
+    return variable, f"{variable} = {written}\n"
+
+
 def paste_for(name: str) -> Callable[..., str]:
     def paste(items: Sequence[Any], *args: int, **kwargs: int) -> str:
-        real = {source(gloss_lengths()): GLOSS_LENGTHS, source(scene_sizes()): SCENE_SIZES}
-        variable = "sizes" if isinstance(items[0], tuple) else "lengths"
+        variable, assignment = _assignment(items)
         settings = [*map(str, args), *(f"{key}={value}" for key, value in kwargs.items())]
-        written = source(items)
         return (
-            f"{variable} = {real.get(written, written)}\n"
-            f"sampler = {name}({variable}, {', '.join(settings)})\n"
+            f"{assignment}sampler = {name}({variable}, {', '.join(settings)})\n"
             "for epoch in range(3):\n"
             "    sampler.set_epoch(epoch)\n"
-            "    print([batch for batch in sampler][:6], len(sampler))"
+            f"    print([batch for batch in sampler]{'[:6]' * (len(items) > 24)}, len(sampler))"
+        )
+
+    return paste
+
+
+def reruns_paste_for(name: str) -> Callable[..., str]:
+    def paste(items: Sequence[Any], limit: int) -> str:
+        variable, assignment = _assignment(items)
+        return (
+            f"{assignment}for seed in (0, 1):\n"
+            f"    sampler = {name}({variable}, {limit}, seed)\n"
+            "    for epoch in (0, 0, 1, 2, 0):\n"
+            "        sampler.set_epoch(epoch)\n"
+            f"        print(seed, epoch, [{variable}[batch[0]] for batch in sampler][::8])"
         )
 
     return paste
@@ -178,11 +216,11 @@ def too_small(batches: Batches, items: Sequence[Any], batch_size: int) -> str | 
     return f"the mean batch holds {mean:.2f} samples, which is under half of {batch_size}"
 
 
-def wasteful(batches: Batches, lengths: list[int], _: int) -> str | None:
+def wasteful(batches: Batches, lengths: list[int], _: int, most: float = MOST_WASTE) -> str | None:
     waste = padding_waste(lengths, list(filter(None, batches)))
-    if waste <= MOST_WASTE:
+    if waste <= most:
         return None
-    return f"{waste:.1%} of the positions are filler, and the bound is {MOST_WASTE:.0%}"
+    return f"{waste:.1%} of the positions are padding, and the bound is {MOST_WASTE:.0%}"
 
 
 def true_len(seen: Passes, *_: Any, **__: Any) -> str | None:

@@ -1,9 +1,10 @@
-"""What the three references have in common, and the mistakes that any of them can make."""
+"""What the three samplers' keys share: a reference, clauses, conditions and mistakes."""
 
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from collatelab.core.result import Band
 from collatelab.exercise import Exercise
 from collatelab_key.lesson_11_samplers.passes import Batches
 
@@ -40,11 +41,36 @@ def cut(indices: list[int], size: int) -> Batches:
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
-def add_common_mistakes(exercise: Exercise, right: Any) -> None:
+def add_common_clauses(exercise: Exercise) -> None:
+    exercise.clause("`len(sampler)` is the number of batches in the pass.", "len")
+    exercise.clause("No batch is empty.", "no empty batch")
+    exercise.clause("The batches depend only on the arguments and the epoch.", "repeatable")
+    exercise.clause("Another seed gives other batches, or another order.", "new each seed")
+    exercise.clause("The global generators are neither seeded nor drawn from.", "own generator")
+    exercise.clause("It takes any `N` and any sizes, from 1 up.", groups=["edges"])
+
+
+def add_shuffling_clauses(exercise: Exercise) -> None:
+    exercise.clause("Another epoch gives other batches, or another order.", "new each epoch")
+    exercise.clause("The order of the batches is shuffled.", "batches shuffled")
+
+
+def add_lengths_differ(exercise: Exercise) -> None:
+    exercise.feature(
+        "the samples differ in length",
+        lambda given: len(set(given["lengths"])) > 1,
+        lambda given: [{"lengths": given["lengths"][:1] * len(given["lengths"])}],
+    )
+
+
+def add_common_mistakes(exercise: Exercise, right: Any, unshuffled: Band = "slip") -> None:
+    """`unshuffled` is the band of a sampler whose epochs are sorted, or all alike."""
+
     @exercise.mistake(
         "same-order-every-epoch",
-        "The seed changes the batches, but a new epoch does not always do so. Does the epoch "
-        "reach your generator, and are the batches made after `set_epoch` has been called?",
+        "Two epochs give the same batches in the same order. Does the epoch reach your generator, "
+        "and are the batches made after `set_epoch` has been called?",
+        unshuffled,
     )
     class IgnoresEpoch(right):
         def generator(self) -> Any:
@@ -52,8 +78,9 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
 
     @exercise.mistake(
         "seed-ignored",
-        "The epoch changes the batches, but another seed does not, so every run of an experiment "
-        "would see one order. What is your generator seeded with?",
+        "Another seed can give the same batches in the same order, so runs of an experiment would "
+        "repeat each other. What is your generator seeded with?",
+        "slip",
     )
     class IgnoresSeed(right):
         def generator(self) -> Any:
@@ -63,6 +90,7 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
         "draws-from-global-generator",
         "The sampler uses a global generator, and the same seed and epoch do not give the same "
         "batches. Can each pass make a generator of its own?",
+        "slip",
     )
     class DrawsGlobally(right):
         def generator(self) -> Any:
@@ -70,8 +98,9 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
 
     @exercise.mistake(
         "seeds-global-generator",
-        "The batches repeat as they should, but the sampler changes a global generator, which "
-        "dropout or augmentation may rely on. Can each pass make a generator of its own?",
+        "The sampler changes a global generator, which dropout or augmentation may rely on. Can "
+        "each pass make a generator of its own?",
+        "slip",
     )
     class SeedsGlobally(right):
         def generator(self) -> Any:
@@ -82,7 +111,8 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
         "order-depends-on-history",
         "The seed and the epoch do not settle the batches, so a resumed run would see other ones. "
         "Does a generator, or a list that is shuffled in place, live on from one pass to the "
-        "next? Is a new sampler in epoch 0, with a default seed of 0?",
+        "next? Is every generator seeded? Is a new sampler in epoch 0, with a default seed of 0?",
+        "slip",
     )
     class CountsPasses(right):
         passes = 0
@@ -99,6 +129,7 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
         "batches-left-in-order",
         "The batches come sorted, so a model would meet one kind of sample at the start of each "
         "epoch and another at the end. What is left to shuffle once the batches are cut?",
+        unshuffled,
     )
     class NeverShufflesBatches(right):
         def plan(self) -> Batches:
@@ -106,17 +137,29 @@ def add_common_mistakes(exercise: Exercise, right: Any) -> None:
 
     @exercise.mistake(
         "len-is-not-the-batch-count",
-        "The batches are right, but `len(sampler)` does not give their number. `len(loader)` "
-        "passes it on to progress bars and learning-rate schedules. What does yours count?",
+        "`len(sampler)` is not the number of batches. `len(loader)` passes it on to progress bars "
+        "and learning-rate schedules. What does yours count?",
+        "slip",
     )
     class CountsSamples(right):
         def __len__(self) -> int:
             return len(self.items)
 
     @exercise.mistake(
+        "len-calls-itself",
+        "`len(sampler)` ends in a `RecursionError`. Does `__len__` call `list(self)`, which asks "
+        "for `len(self)`? `sum(1 for _ in self)` does not.",
+        "slip",
+    )
+    class Recurses(right):
+        def __len__(self) -> int:
+            raise RecursionError
+
+    @exercise.mistake(
         "batches-too-small",
-        "On average the batches are under half full, which saves filler by giving up on batching. "
-        "Are your groups too narrow, or is a batch closed too soon?",
+        "On average the batches are under half full, which saves padding by giving up on "
+        "batching. Are your groups too narrow, or is a batch closed too soon?",
+        "misses",
     )
     class OneAtATime(right):
         def group(self, indices: list[int]) -> Batches:

@@ -1,13 +1,23 @@
+import itertools
+import math
 import random
+import sys
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, Raised, attempt, call, fewer_rows
 from collatelab_key.lesson_11_samplers import passes
 from collatelab_key.lesson_11_samplers.passes import Batches, gloss_lengths, in_each_epoch
-from collatelab_key.lesson_11_samplers.planned import Planned, add_common_mistakes
+from collatelab_key.lesson_11_samplers.planned import (
+    Planned,
+    add_common_clauses,
+    add_common_mistakes,
+    add_lengths_differ,
+    add_shuffling_clauses,
+)
 
 
 class Reference(Planned):
@@ -58,13 +68,13 @@ BOUNDS = {
     "budget kept": in_each_epoch(over_budget),
     "budget kept before padding": in_each_epoch(tokens_over_budget),
 }
-FILLER = {"little filler": in_each_epoch(lambda *a: under_used(*a) or passes.wasteful(*a))}
+PADDING = {"little padding": in_each_epoch(lambda *a: under_used(*a) or passes.wasteful(*a))}
 
 exercise = Exercise(
     "TokenBudgetSampler",
     Reference,
     points=3,
-    probe=passes.three_epochs,
+    probe=passes.with_names(passes.three_epochs, "lengths", "max_tokens"),
     paste=passes.paste_for("TokenBudgetSampler"),
     properties=passes.whole_pass(BOUNDS),
     manners=("inputs",),
@@ -81,16 +91,52 @@ exercise = Exercise(
     "batch's true cost. A sample that fits nowhere starts a batch, so one that is over the budget "
     "ends up alone, and nothing is lost. No formula gives the number of batches, so it is counted.",
 )
+exercise.point(
+    "Each index comes exactly once.",
+    "batches of indices",
+    "none missing",
+    "none twice",
+    "each index once",
+    groups=["basics", "leftovers", "a sample over the budget"],
+)
+exercise.point(
+    "A batch's size times its longest length is at most `max_tokens`, with little padding and at "
+    "least half of the budget used on average.",
+    *BOUNDS,
+    "kept",
+    "nearly kept",
+    "little padding",
+    "half full",
+    groups=["basics", "the budget", "some budget", "like lengths together", "full batches"],
+)
+add_shuffling_clauses(exercise)
+add_common_clauses(exercise)
+exercise.feature(
+    "every sample is longer than `max_tokens`",
+    lambda given: min(given["lengths"]) > given["max_tokens"],
+    lambda given: [{"lengths": [*given["lengths"], 1]}],
+)
+exercise.feature(
+    "a sample is longer than `max_tokens`",
+    lambda given: max(given["lengths"]) > given["max_tokens"],
+    lambda given: [{"max_tokens": max(given["lengths"])}],
+)
+add_lengths_differ(exercise)
+exercise.feature(
+    "the samples do not all fit in one batch",
+    lambda given: len(given["lengths"]) * max(given["lengths"]) > given["max_tokens"],
+    lambda given: [{"max_tokens": len(given["lengths"]) * max(given["lengths"])}],
+)
 
 
-@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS))
+@exercise.cases("basics", weight=3, properties=passes.basics_of(BOUNDS), shrink=fewer_rows(0))
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call([4, 1, 5, 2, 4, 1, 6], 8)
     yield call([3, 3, 3, 3, 3, 3], max_tokens=7)
     yield call([1, 9, 8, *rng.choices(range(5, 10), k=19)], 18, seed=rng.randrange(100))
 
 
-@exercise.cases("edges", weight=2)
+@exercise.cases("edges", weight=2, shrink=fewer_rows(0))
 def edges(rng: random.Random) -> Iterator[Call]:
     yield call([4, 1], 6)
     yield call([3], 3)
@@ -102,19 +148,65 @@ def edges(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths()[:150], 100, rng.randrange(100))
 
 
-@exercise.cases("leftovers", weight=3, properties=passes.ONCE)
+@exercise.cases("leftovers", weight=3, properties=passes.ONCE, shrink=fewer_rows(0))
 def leftovers(rng: random.Random) -> Iterator[Call]:
     yield call([2, 3, 2, 3, 2], 6)
 
 
-@exercise.cases("the budget", weight=6, properties={"kept": in_each_epoch(over_budget)})
+@exercise.cases(
+    "the budget", weight=6, properties={"kept": in_each_epoch(over_budget)}, shrink=fewer_rows(0)
+)
 def budget(rng: random.Random) -> Iterator[Call]:
     yield call([4, 1], 6)
     yield call([5, 1, 5, 1, 5], 12)
 
 
-@exercise.cases("like lengths together", weight=5, properties=FILLER)
-def filler(rng: random.Random) -> Iterator[Call]:
+def far_over_budget(batches: Batches, lengths: list[int], budget: int) -> str | None:
+    overfull = [batch for batch in batches if sum(lengths[i] for i in batch) > 4 * budget]
+    return over_budget(overfull, lengths, budget)
+
+
+@exercise.cases("some budget", weight=0, properties={"nearly kept": in_each_epoch(far_over_budget)})
+def some_budget(rng: random.Random) -> Iterator[Call]:
+    yield call([9] * 5, 10)
+
+
+def pass_if_any(answer: Any, lengths: list[int], max_tokens: int) -> dict[str, Any]:
+    """To lose a long sample misses the point. To raise or loop on one is a slip, under "edges"."""
+    steps, tracer = itertools.count(), sys.gettrace()
+
+    def give_up(*_: Any) -> Any:
+        if next(steps) > 100_000:
+            raise TimeoutError
+        return give_up
+
+    sys.settrace(give_up)
+    try:
+        return {"pass": attempt(lambda: passes.one_pass(answer(lengths, max_tokens), len(lengths)))}
+    finally:
+        sys.settrace(tracer)
+
+
+def keeps_long_samples(seen: dict[str, Any], lengths: list[int], max_tokens: int) -> str | None:
+    batches = seen["pass"]
+    if isinstance(batches, Raised) or passes.malformed(batches, len(lengths)):
+        return None
+    lost = passes.missing(batches, lengths, max_tokens)
+    return lost and f"In epoch 0, {lost}."
+
+
+@exercise.cases(
+    "a sample over the budget",
+    weight=0,
+    probe=pass_if_any,
+    properties={"none missing": keeps_long_samples},
+)
+def long_sample(rng: random.Random) -> Iterator[Call]:
+    yield call([2, 7], 6)
+
+
+@exercise.cases("like lengths together", weight=5, properties=PADDING)
+def little_padding(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths(), 240, seed=rng.randrange(100))
 
 
@@ -124,7 +216,11 @@ def fullness(rng: random.Random) -> Iterator[Call]:
 
 
 @exercise.cases(
-    "epochs and seeds", weight=4, probe=passes.reruns, properties=passes.shuffling(float, "length")
+    "epochs and seeds",
+    weight=4,
+    probe=passes.with_names(passes.reruns, "lengths", "max_tokens"),
+    paste=passes.reruns_paste_for("TokenBudgetSampler"),
+    properties=passes.shuffling(float, "length"),
 )
 def epochs(rng: random.Random) -> Iterator[Call]:
     yield call(gloss_lengths(), 240)
@@ -211,8 +307,9 @@ add_common_mistakes(exercise, Reference)
 
 @exercise.mistake(
     "budget-ignores-padding",
-    "The real tokens fit the budget, but the padded batch does not, and filler takes memory too. "
+    "The real tokens fit the budget, but the padded batch does not, and padding takes memory too. "
     "How many positions does a batch have once every row is as long as its longest?",
+    "misses",
 )
 class SumsLengths(Reference):
     def cost(self, lengths: list[int]) -> int:
@@ -222,7 +319,8 @@ class SumsLengths(Reference):
 @exercise.mistake(
     "budget-checked-too-late",
     "Batches pass the budget even before they are padded. Do you ask whether a sample fits before "
-    "you add it, and count that sample too?",
+    "you add it, and count that sample too? If you divide, do you round down?",
+    "misses",
 )
 class AddsThenChecks(Reference):
     def cost(self, lengths: list[int]) -> int:
@@ -231,8 +329,9 @@ class AddsThenChecks(Reference):
 
 @exercise.mistake(
     "last-batch-dropped",
-    "Samples go missing from every pass. What becomes of the batch that is still open when your "
-    "loop ends, and of the sample that closes a batch?",
+    "Samples go missing, even when all of them would fit in one batch. What becomes of the batch "
+    "that is still open when your loop ends?",
+    "misses",
 )
 class NeverFlushes(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -242,6 +341,7 @@ class NeverFlushes(Reference):
 @exercise.mistake(
     "long-sample-dropped",
     "Samples go missing when one is longer than the whole budget. Where does the contract put it?",
+    "misses",
 )
 class SkipsLong(Reference):
     def arrange(self, indices: list[int]) -> list[int]:
@@ -252,6 +352,7 @@ class SkipsLong(Reference):
     "empty-batch-before-long-sample",
     "An empty batch comes out when not even the first sample fits, and a collate function would "
     "fail on it. Do you close a batch that has nothing in it?",
+    "slip",
 )
 class ClosesEmptyBatch(Reference):
     def group(self, indices: list[int]) -> Batches:
@@ -261,9 +362,73 @@ class ClosesEmptyBatch(Reference):
 
 @exercise.mistake(
     "lengths-not-grouped",
-    "The budget is kept, but much of it goes on filler, because short samples share batches with "
-    "long ones. In what order do you offer the samples to the open batch?",
+    "Much of the budget goes on padding, because short samples share batches with long ones. In "
+    "what order do you offer the samples to the open batch?",
+    "misses",
 )
 class Ungrouped(Reference):
     def arrange(self, indices: list[int]) -> list[int]:
         return indices
+
+
+@exercise.mistake(
+    "closing-sample-dropped",
+    "Samples go missing when there is more than one batch. When a sample does not fit the open "
+    "batch, does it start the next one?",
+    "misses",
+)
+class ForgetsNewcomer(Reference):
+    def group(self, indices: list[int]) -> Batches:
+        batches: Batches = [[]]
+        for index in self.arrange(indices):
+            if self.cost([self.items[i] for i in [*batches[-1], index]]) <= self.limit:
+                batches[-1].append(index)
+            elif batches[-1]:
+                batches.append([])
+            else:
+                batches[-1:] = [index], []
+        return list(filter(None, batches))
+
+
+@exercise.mistake(
+    "budget-from-a-shorter-sample",
+    "Batches of unequal lengths pass the budget, some even before they are padded. Which length "
+    "do you multiply by? Every row is padded to the batch's longest, which may be the newcomer.",
+    "misses",
+)
+class CostsByFirst(Reference):
+    def cost(self, lengths: list[int]) -> int:
+        return len(lengths) * lengths[0]
+
+
+@exercise.mistake(
+    "budget-not-applied",
+    "A batch can take several times the budget. Is `max_tokens` used as a number of samples? It "
+    "limits a batch's size times its longest length.",
+    "no-work",
+)
+class CountsRows(Reference):
+    def cost(self, lengths: list[int]) -> int:
+        return len(lengths)
+
+
+@exercise.mistake(
+    "len-estimated",
+    "`len(sampler)` is not always the number of batches. Is it worked out from the total of the "
+    "lengths? Padding and unused room take positions too, so count the batches.",
+    "slip",
+)
+class DividesTokens(Reference):
+    def __len__(self) -> int:
+        return math.ceil(sum(self.items) / self.limit)
+
+
+@exercise.mistake(
+    "newcomer-not-counted",
+    "Batches pass the budget, some even before they are padded. When you ask whether a sample "
+    "fits, do you count its own row too?",
+    "misses",
+)
+class OneRowShort(Reference):
+    def cost(self, lengths: list[int]) -> int:
+        return (len(lengths) - 1) * max(lengths)
