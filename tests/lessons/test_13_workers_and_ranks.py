@@ -3,6 +3,7 @@ import os
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -20,6 +21,8 @@ from collatelab.runtime.processes import (
     unpickle_with,
 )
 from collatelab.runtime.stand_ins import StandInWorker, stand_in_rank
+from collatelab_key.lesson_13_workers_and_ranks import noisy_dataset
+from support.wrong_answers import is_in_band, verdict
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
 
@@ -123,9 +126,10 @@ def test_a_slow_last_group_waits_for_the_rest_and_scores_as_a_last_group_does():
 
     result = verdict_on(toy(slow=True), wrong_at_zero, 0)
     assert 9 not in seen
-    assert "costly: not run until the rest are right" in exercise_text(result)
-    assert result.score == verdict_on(toy(slow=False), wrong_at_zero, 0).score == 2
-    assert verdict_on(toy(slow=True), lambda n: 2 * n % 18, 0).score == 3
+    assert "costly: not run until the rest are right" in exercise_text(result.under("fields"))
+    assert result.score == verdict_on(toy(slow=False), wrong_at_zero, 0).score
+    assert result.under("fields").score == 2
+    assert verdict_on(toy(slow=True), lambda n: 2 * n % 18, 0).under("fields").score == 3
 
 
 @pytest.mark.full
@@ -137,7 +141,7 @@ def test_a_worker_that_dies_gets_a_plain_message_and_no_name():
             return super().key(index) if os.getpid() == home else os._exit(1)
 
     result = verdict_on(key("NoisyDataset"), Dies, 0)
-    assert (result.mistake, result.score) == (None, 2.72)
+    assert (result.mistake, result.band, result.under("fields").score) == (None, "slip", 2.72)
     assert "A real worker process died" in exercise_text(result)
 
 
@@ -155,3 +159,107 @@ def test_a_rank_that_fails_is_named_and_none_is_left_running(function, timeout, 
     with pytest.raises(RankError, match=message):
         on_ranks(function, timeout=timeout)
     assert set(multiprocessing.active_children()) <= before
+
+
+def solution_with(name, old, new):
+    code = catalog.find_lesson("13").cell("answer", name).source
+    assert old in code
+    return verdict(name, code.replace(old, new))
+
+
+@pytest.mark.parametrize("factor", [12, 31, 256, 997, 2000, 10_007, 65_536, 100_003, 2**17])
+@pytest.mark.parametrize("by_seed", [False, True])
+def test_noise_that_is_shifted_by_any_number_of_items_is_found(factor, by_seed):
+    class Shifted(noisy_dataset.Reference):
+        def key(self, index):
+            near, other = (self.seed, int(self.epoch))[:: 1 if by_seed else -1]
+            return other, factor * near + index
+
+    seed, epoch, i, j = noisy_dataset.search_far_off(Shifted)["twins"]
+    assert (seed, epoch, j - i) == (by_seed, not by_seed, factor)
+
+
+def test_one_chance_collision_of_a_hash_is_forgiven():
+    class Unlucky(noisy_dataset.Reference):
+        def key(self, index):
+            return (0, 0, 512) if super().key(index) == (0, 1, 7) else super().key(index)
+
+    assert noisy_dataset.search_far_off(Unlucky)["twins"] is None
+
+
+KEY = "[self.seed, int(self.epoch), index]"
+SLIPS = [
+    (
+        "NoisyDataset",
+        KEY,
+        "[self.seed, 2000 * int(self.epoch) + index]",
+        "far-off-items-share-noise",
+    ),
+    ("NoisyDataset", "rng.standard_normal(", "rng.random(", "rand-for-randn"),
+    ("ShardedStream", "self.source = source", "self.source = iter(source)", "stream-read-once"),
+    ("rank_indices", ".tolist()", "", "indices-not-a-list-of-ints"),
+    ("ResumableSampler", "self.size - self.done", "self.size", "len-ignores-what-is-done"),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new", "mistake"), SLIPS, ids=[s[3] for s in SLIPS])
+def test_a_slip_is_named_and_starts_no_process(name, old, new, mistake, monkeypatch):
+    started = []
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", started.append)
+    result = solution_with(name, old, new)
+    assert list(result.mistakes) == [mistake]
+    assert is_in_band(result, "slip")
+    assert not any("real" in group.name and group.wrong for group in result.groups)
+    assert not started
+
+
+def test_wrong_indices_in_an_array_are_no_mere_slip():
+    result = solution_with("rank_indices", "[rank::world_size].tolist()", "[::world_size]")
+    assert result.band == "misses"
+    assert set(result.mistakes) == {"ranks-do-not-agree", "indices-not-a-list-of-ints"}
+
+
+def test_a_state_that_moves_with_its_sampler_fails():
+    result = verdict_on(
+        key("ResumableSampler"), mistake("ResumableSampler", "state-is-not-a-copy"), 0
+    )
+    assert result.symptom == "advance changes a state that was returned before."
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "call", "condition"),
+    [
+        (
+            "rank_indices",
+            "math.ceil(",
+            "math.floor(",
+            "rank_indices(1, rank, 3, 0)",
+            "not a multiple",
+        ),
+        (
+            "ShardedStream",
+            "worker * self.world_size",
+            "worker",
+            "ShardedStream([0, 1])",
+            "several ranks",
+        ),
+        ("ResumableSampler", "done += count", "done = count", "Sampler(8, 0)", "samples are done"),
+    ],
+)
+def test_a_broken_property_gets_a_small_call_and_a_condition(name, old, new, call, condition):
+    result = solution_with(name, old, new)
+    assert call in result.evidence.call
+    assert condition in result.condition
+
+
+def test_numpy_integers_count_as_ints():
+    def in_numpy(*args, **kwargs):
+        return list(map(np.int64, key("rank_indices").reference(*args, **kwargs)))
+
+    assert verdict_on(key("rank_indices"), in_numpy, 0).passed
+
+
+def test_a_signal_too_short_to_judge_confirms_no_condition():
+    result = solution_with("NoisyDataset", "self.scale * torch", "self.scale**2 * torch")
+    assert result.mistake == "noise-too-wide"
+    assert "dimension" not in (result.condition or "")

@@ -1,6 +1,7 @@
 import hashlib
 import multiprocessing
 import random
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
-from collatelab.exercise import Call, Exercise, Raised, attempt, call
+from collatelab.exercise import Call, Exercise, Raised, attempt, call, fewer_rows
 from collatelab.runtime.processes import SpawnByValue, notebook_context
 from collatelab.runtime.stand_ins import StandInWorker
 from collatelab_key.lesson_13_workers_and_ranks.probing import (
@@ -50,7 +51,7 @@ exercise = Exercise(
     points=3,
     manners=("inputs",),
     hints=[
-        "Keep no generator in the data set. Make a new one for each item, from the three numbers "
+        "Keep no generator in the dataset. Make a new one for each item, from the three numbers "
         "that its noise may depend on.",
         "`np.random.default_rng([seed, epoch, index])` gives other numbers for each list. Keep the "
         "epoch where a worker's copy can see it change, as `Dial.shared` does.",
@@ -62,6 +63,43 @@ exercise = Exercise(
     "to copy. The epoch is the one thing that changes, so it lives in shared memory, and "
     "`fill_` changes it in place.",
 )
+exercise.point(
+    "The noise depends on the seed, the epoch and `i`, and on nothing else, in persistent workers "
+    "too.",
+    "by item",
+    "by epoch",
+    "by seed",
+    "no two alike",
+    "read again",
+    "made again",
+    "epoch revisited",
+    "epoch set directly",
+    "no repeats",
+    "as without workers",
+    "persistent workers",
+    groups=["fresh noise", "repeatable", "workers"],
+)
+exercise.point("Item `i` is `signals[i]` plus noise.", "signal plus noise")
+exercise.clause(
+    "The noise is normal, with mean 0 and deviation `scale`, and drawn separately for each value.",
+    "normal noise",
+    "either sign",
+    "a draw for each value",
+)
+exercise.clause("An item is a `float32` tensor.", "float32")
+exercise.clause("`len` counts the signals, and an index past the end raises.", "length")
+exercise.clause("`set_epoch` sets this dataset's epoch, and no other's.", "own epoch")
+exercise.clause("The global generators are left as they were.", "global generators")
+exercise.clause(
+    "No two triples share their noise, in a long dataset too.", groups=["far-off items"]
+)
+exercise.clause("The dataset can be sent to a spawned worker.", groups=["real workers"])
+exercise.feature(
+    "there is more than one signal", lambda given: given["count"] > 1, lambda _: [{"count": 1}]
+)
+exercise.feature(
+    "`scale` is not 1", lambda given: given.get("scale", 1) != 1, lambda _: [{"scale": 1.0}]
+)
 
 
 def ramps(shapes: list[tuple[int, ...]]) -> list[Tensor]:
@@ -69,6 +107,8 @@ def ramps(shapes: list[tuple[int, ...]]) -> list[Tensor]:
 
 
 def read_once(answer: Any, signals: list[Tensor], **settings: Any) -> dict[str, Any]:
+    if not all(map(torch.equal, signals, ramps([signal.shape for signal in signals]))):
+        raise ValueError("The pasted code could not make these signals.")
     dataset = answer(signals, **settings)
     items = {f"ds[{i}]": dataset[i] for i in range(len(signals))}
     past = attempt(lambda: dataset[len(signals)])
@@ -133,25 +173,63 @@ BASICS = {
 }
 
 
-@exercise.cases("basics", weight=2, probe=read_once, paste=read_once_code, properties=BASICS)
+def fewer_signals(case: Call) -> Iterator[Call]:
+    for fewer in fewer_rows(0)(case):
+        yield call(ramps([signal.shape for signal in fewer.args[0]]), **case.kwargs)
+
+
+@exercise.cases(
+    "basics",
+    weight=2,
+    probe=read_once,
+    paste=read_once_code,
+    properties=BASICS,
+    shrink=fewer_signals,
+)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(ramps([(3,), (3,)]))
     yield call(ramps([(2,), (2, 3), (0,)]), scale=0.5, seed=rng.randrange(1000))
-    yield call(ramps([(4,)]), scale=0.0)
+    yield call(ramps([(4,)]), scale=0.0).rare()
     yield call(ramps([(4000,)]))
     yield call(ramps([(50, 80)]), scale=3.0, seed=2**31 - 1)
+
+
+def noise_in(out: Any, signals: list[Tensor]) -> Tensor:
+    return torch.as_tensor(out["ds[0]"]) - signals[0]
+
+
+def has_either_sign(out: Any, signals: list[Tensor]) -> str | None:
+    noise = noise_in(out, signals)
+    is_one_sided = len(noise.unique()) > 100 and noise.min() >= 0
+    return "The noise in ds[0] is never negative." if is_one_sided else None
+
+
+def is_drawn_separately(out: Any, signals: list[Tensor]) -> str | None:
+    noise = noise_in(out, signals)
+    is_one_draw = noise.any() and noise.max() - noise.min() < 0.01  # float32 rounds each sum
+    return "Every value of ds[0] gets the same noise." if is_one_draw else None
+
+
+DRAWS = {"either sign": has_either_sign, "a draw for each value": is_drawn_separately}
+
+
+@exercise.cases("the draws", weight=0, probe=read_once, paste=read_once_code, properties=DRAWS)
+def draws(rng: random.Random) -> Iterator[Call]:
+    yield call(ramps([(400,)]))
 
 
 def items_of(dataset: Any, count: int) -> list[Any]:
     return [dataset[i].tolist() for i in places(count)]
 
 
-# In a longer data set only these are read: where a key such as `1000 * epoch + index` runs over.
+# In a longer dataset only these are read: where a key such as `1000 * epoch + index` runs over.
 FAR_APART = [0, 1, 10, 100, 256, 1000, 1024]
 SHORT = 12
 
 
 def places(count: int) -> list[int]:
+    if not count:
+        raise ValueError("With no items there is no noise to judge.")
     return list(range(count)) if count <= SHORT else FAR_APART
 
 
@@ -212,7 +290,70 @@ FRESH = {
 def fresh(rng: random.Random) -> Iterator[Call]:
     yield call(2, 0)
     yield call(SHORT, rng.randrange(2, 1000))
-    yield call(FAR_APART[-1] + 1, 0)
+    yield call(FAR_APART[-1] + 1, 0).rare()
+
+
+STRIDE, LONG = 256, 2**17
+SEARCH_SECONDS = 3  # of CPU. A right answer may be slow to make or read so long a dataset.
+
+
+def far_off_twins(answer: Any, count: int) -> list[int] | None:
+    """`[seed, epoch, i, j]`, if item `i` there has the noise of item `j` at seed 0, epoch 0.
+
+    A key such as `K * epoch + index` shifts the noise by K items. One of the first STRIDE items
+    then lands on a multiple of STRIDE, so few reads find any K below `count`.
+    """
+    deadline = time.process_time() + SEARCH_SECONDS
+
+    def noises(dataset: Any, indices: range) -> dict[tuple[float, ...], int]:
+        return {(*dataset[i].tolist(),): i for i in indices if time.process_time() < deadline}
+
+    first = at_epoch(answer, count, 0, 0)
+    far = noises(first, range(STRIDE, count - 1, STRIDE))
+    for seed, epoch in ((0, 1), (1, 0)):
+        if time.process_time() > deadline:
+            break
+        other = at_epoch(answer, count, seed, epoch)
+        for noise, i in noises(other, range(STRIDE)).items():
+            # A hash can collide once by chance, but not at the next item too.
+            if (j := far.get(noise, 0)) - i >= SHORT:
+                following = (*other[i + 1].tolist(),)
+                if noise != following == (*first[j + 1].tolist(),):
+                    return [seed, epoch, i, j]
+    return None
+
+
+def search_far_off(answer: Any) -> dict[str, Any]:
+    # An error is left to the other groups: so many signals may simply be too many to copy.
+    return {"twins": attempt(far_off_twins, answer, LONG + 2)}
+
+
+def far_off_code() -> str:
+    return (
+        "def noise(item, seed, epoch):\n"
+        f"    ds = NoisyDataset([torch.zeros(3)] * {LONG + 2}, seed=seed)\n"
+        "    ds.set_epoch(epoch)\n    return ds[item]\n"
+        "# Call it for each of the two items."
+    )
+
+
+def has_no_twins(out: Any) -> str | None:
+    if not isinstance(out["twins"], list):
+        return None
+    seed, epoch, i, j = out["twins"]
+    place = f"item {i} at seed {seed}, epoch {epoch}"
+    return f"The noise of {place} is that of item {j} at seed 0, epoch 0."
+
+
+@exercise.cases(
+    "far-off items",
+    weight=0,
+    probe=search_far_off,
+    paste=far_off_code,
+    properties={"no shared noise": has_no_twins},
+)
+def far_off(rng: random.Random) -> Iterator[Call]:
+    yield call()
 
 
 def read_again(answer: Any, count: int, seed: int) -> dict[str, Any]:
@@ -250,8 +391,8 @@ REPEATABLE = {
     "read again": same("first", "backwards", "An item changes when it is read again."),
     "made again": same("first", "twin", "With the same seed, epoch 0 gives other noise."),
     "epoch revisited": same("first", "back at 0", "Back at epoch 0, the noise is not as before."),
-    "epoch set directly": same("epoch 2", "another at 2", "Two data sets differ at epoch 2."),
-    "own epoch": same("back at 0", "beside another", "Another data set's epoch changes this one."),
+    "epoch set directly": same("epoch 2", "another at 2", "Two datasets differ at epoch 2."),
+    "own epoch": same("back at 0", "beside another", "Another dataset's epoch changes this one."),
     "global generators": lambda out, *_: None if out["globals untouched"] else GLOBALS_USED,
 }
 
@@ -386,8 +527,10 @@ class HashedWithValue:
 
 @exercise.mistake(
     "own-generator-copied",
-    "The noise comes from a generator that runs on from draw to draw. Each worker starts from a "
-    "copy of it, so they all draw the same numbers. What could you seed a new one with, per item?",
+    "An item's noise depends on what was read before, and workers repeat each other. Does the "
+    "dataset keep one generator? Each worker starts from a copy of it. What could you seed a new "
+    "one with, for each item?",
+    "no-work",
 )
 class OwnGenerator(Reference):
     def __init__(self, signals: list[Tensor], scale: float = 1.0, seed: int = 0) -> None:
@@ -402,6 +545,7 @@ class OwnGenerator(Reference):
     "reseeded-only-each-epoch",
     "Each epoch starts the noise afresh, but within it an item's noise depends on what was read "
     "before, and workers repeat each other. Let the index choose the noise too.",
+    "misses",
 )
 class PerEpoch(OwnGenerator):
     def set_epoch(self, epoch: int) -> None:
@@ -410,8 +554,10 @@ class PerEpoch(OwnGenerator):
 
 @exercise.mistake(
     "epoch-never-reaches-workers",
-    "`set_epoch` changes the main process's data set, but not the copy that a persistent worker "
-    "already holds. Keep the epoch in shared memory from the start, and change it in place.",
+    "After `set_epoch`, persistent workers give other noise than the main process, since each "
+    "holds its own copy of the dataset. Is the epoch in shared memory from the start, and changed "
+    "in place?",
+    "misses",
 )
 class PlainEpoch(Reference):
     def set_epoch(self, epoch: int) -> None:
@@ -422,6 +568,7 @@ class PlainEpoch(Reference):
     "epoch-ignored",
     "Every epoch gets the same noise, so a model can learn it by heart. Does the epoch reach the "
     "generator's seed?",
+    "misses",
 )
 class NoEpoch(Reference):
     def key(self, index: int) -> Any:
@@ -431,6 +578,7 @@ class NoEpoch(Reference):
 @exercise.mistake(
     "same-noise-for-every-item",
     "All the items of an epoch get the same noise. Does the index reach the generator's seed?",
+    "misses",
 )
 class NoIndex(Reference):
     def key(self, index: int) -> Any:
@@ -441,6 +589,7 @@ class NoIndex(Reference):
     "seeds-collide",
     "Different seeds, epochs and indices lead to the same noise, as they do in a sum, where item 1 "
     "of epoch 0 is item 0 of epoch 1. Hand the generator the three numbers separately.",
+    "misses",
 )
 class Summed(Reference):
     def key(self, index: int) -> Any:
@@ -451,6 +600,7 @@ class Summed(Reference):
     "noise-depends-on-the-worker",
     "An item's noise depends on which process reads it, so changing `num_workers` would change "
     "your experiment. Use nothing but the seed, the epoch and the index.",
+    "misses",
 )
 class ByWorker(Reference):
     def key(self, index: int) -> Any:
@@ -460,8 +610,9 @@ class ByWorker(Reference):
 
 @exercise.mistake(
     "global-generator-reseeded",
-    "The noise is right, but a global generator is changed on the way. Dropout and shuffling draw "
+    "A global generator is changed when the dataset is made or read. Dropout and shuffling draw "
     "from those too. Make a generator of your own.",
+    "slip",
 )
 class Reseeding(Reference):
     def noise(self, index: int, shape: torch.Size) -> Tensor:
@@ -471,9 +622,113 @@ class Reseeding(Reference):
 
 @exercise.mistake(
     "items-not-float32",
-    "The items are not `float32` tensors. NumPy draws `float64` arrays unless told otherwise, so "
-    "convert the noise before you add it.",
+    "The items are not `float32` tensors. Does your noise come from NumPy, which draws `float64` "
+    "arrays unless told otherwise? Convert it before you add it.",
+    "slip",
+    form=True,
 )
 class Doubles(Reference):
     def noise(self, index: int, shape: torch.Size) -> Tensor:
         return super().noise(index, shape).double()
+
+
+@exercise.mistake(
+    "seed-ignored",
+    "Another seed gives the same noise. Does `seed` reach the generator?",
+    "misses",
+)
+class NoSeed(Reference):
+    def key(self, index: int) -> Any:
+        return int(self.epoch), index
+
+
+@exercise.mistake(
+    "far-off-items-share-noise",
+    "In a long dataset, an item has the noise of a far-off one at another epoch or seed. Are the "
+    "three numbers folded into one, as in `2000 * epoch + index`? Hand them to the generator "
+    "separately.",
+    "slip",
+)
+class Folded(Reference):
+    factor = 2000
+
+    def key(self, index: int) -> Any:
+        return self.seed, self.factor * int(self.epoch) + index
+
+
+@exercise.mistake(
+    "key-runs-over",
+    "With about a thousand signals, an item already has the noise of another at another epoch or "
+    "seed. Are the numbers folded into one, as in `1000 * epoch + index`? Hand them to the "
+    "generator separately.",
+    "slip",
+)
+class FoldedTightly(Folded):
+    factor = 1000
+
+
+@exercise.mistake(
+    "draws-from-global-generator",
+    "An item changes each time that it is read, and a global generator moves. Does the noise come "
+    "from `torch.randn` or `np.random`, with no generator of your own? Make one from the seed, "
+    "the epoch and the index.",
+    "no-work",
+)
+class Unseeded(Reference):
+    def noise(self, index: int, shape: torch.Size) -> Tensor:
+        return torch.randn(shape)
+
+
+@exercise.mistake(
+    "rand-for-randn",
+    "The noise is never negative. Do you draw with `rand` or `random`, which are uniform from 0 "
+    "to 1? `randn` and `standard_normal` are normal, with mean 0.",
+    "slip",
+)
+class Uniform(Reference):
+    def noise(self, index: int, shape: torch.Size) -> Tensor:
+        return torch.special.ndtr(super().noise(index, shape))
+
+
+@exercise.mistake(
+    "one-draw-for-a-whole-signal",
+    "All the values of an item are moved by one number. Do you give the generator the signal's "
+    "shape?",
+    "slip",
+)
+class OneDraw(Reference):
+    def noise(self, index: int, shape: torch.Size) -> Tensor:
+        return super().noise(index, torch.Size())
+
+
+@exercise.mistake(
+    "scale-ignored",
+    "The size of the noise does not follow `scale`: there is some even at 0. Do you multiply by "
+    "it?",
+    "slip",
+)
+class Unscaled(Reference):
+    def __init__(self, signals: list[Tensor], scale: float = 1.0, seed: int = 0) -> None:
+        super().__init__(signals, 1.0, seed)
+
+
+@exercise.mistake(
+    "noise-piles-up",
+    "An item changes each time that it is read. Is the noise added to the stored signal in place, "
+    "as by `+=`?",
+    "misses",
+)
+class InPlace(Reference):
+    def __getitem__(self, index: int) -> Tensor:
+        return self.signals[index].copy_(super().__getitem__(index))
+
+
+@exercise.mistake(
+    "noise-too-wide",
+    "With `scale` above 1, the noise is far too wide. Is it multiplied by `scale` twice, or by "
+    "its square?",
+    "misses",
+)
+class Squared(Reference):
+    def noise(self, index: int, shape: torch.Size) -> Tensor:
+        return self.scale * super().noise(index, shape)

@@ -1,6 +1,7 @@
 """What this lesson's probes share."""
 
 import itertools
+import operator
 import pickle
 import random
 from typing import Any
@@ -31,7 +32,14 @@ def looks_shuffled(order: list[int], size: int) -> bool:
 
 
 def are_ints(values: Any) -> bool:
-    return isinstance(values, list | tuple) and all(type(value) is int for value in values)
+    return isinstance(values, list | tuple) and all(
+        type(value) is int or isinstance(value, np.integer) for value in values
+    )
+
+
+def as_ints(values: Any) -> list[int]:
+    """Past the form: a tensor, an array or a list of either's scalars."""
+    return [operator.index(value) for value in values]
 
 
 def read_loader(loader: DataLoader) -> list[Any]:
@@ -40,7 +48,7 @@ def read_loader(loader: DataLoader) -> list[Any]:
         return list(loader)
     except RuntimeError as error:
         if str(error).startswith("DataLoader worker (pid"):
-            raise RuntimeError("A real worker process died while it had your data set.") from None
+            raise RuntimeError("A real worker process died while it had your dataset.") from None
         if str(error).startswith("DataLoader timed out"):
             raise RuntimeError(f"A real worker sent nothing for {PATIENCE} seconds.") from None
         raise

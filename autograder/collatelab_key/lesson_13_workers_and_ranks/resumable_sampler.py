@@ -11,6 +11,7 @@ from collatelab.exercise import Call, Exercise, call
 from collatelab_key.lesson_13_workers_and_ranks.probing import (
     GLOBALS_USED,
     are_ints,
+    as_ints,
     global_state,
     looks_shuffled,
     stir,
@@ -60,6 +61,35 @@ exercise = Exercise(
     why="The order is a function of the seed and the epoch, so two integers are the whole state. "
     "The training loop does the counting, because only it knows what has been trained on.",
 )
+exercise.point(
+    "Each epoch is shuffled anew, by the seed and the epoch alone. A pass yields that order less "
+    "the samples that are done, after `advance` and after `load_state_dict`.",
+    "random order",
+    "new for each epoch",
+    "repeatable",
+    "another epoch",
+    "skips what is done",
+    "iterating changes nothing",
+    "takes up the place",
+    groups=["basics", "resuming", "carrying on"],
+)
+exercise.point("An epoch's order is every `int` in `range(size)` once.", "each index once")
+exercise.clause("A new seed shuffles anew.", "new for each seed")
+exercise.clause("The global generators are left as they were.", "global generators")
+exercise.clause("`len` says how many are left.", "len", "what is left", "resumed")
+exercise.clause("`load_state_dict` puts a used sampler in that place too.", "reloaded")
+exercise.clause("`state_dict()` gives the epoch, and how many are done.", "state")
+exercise.clause("`advance` does not disturb a pass that is under way.", "a running pass")
+exercise.clause("Given the present epoch, `set_epoch` does nothing.", "the same epoch")
+exercise.clause("A state is never changed once it is returned.", "a state is a copy")
+exercise.feature(
+    "`advance` is called more than once",
+    lambda given: len(given["steps"]) > 1,
+    lambda given: [{"steps": [sum(given["steps"])]}],
+)
+exercise.feature(
+    "some samples are done", lambda given: any(given["steps"]), lambda _: [{"steps": []}]
+)
 
 
 def indices(sampler: Any, size: int) -> list[Any]:
@@ -95,9 +125,9 @@ def orders_code(size: int, seed: int) -> str:
 
 
 def each_once(out: Any, size: int, seed: int) -> str | None:
-    for name in ("epoch 0", "epoch 1"):
+    for name in ("epoch 0", "epoch 1", "next seed"):
         if not are_ints(out[name]) or sorted(out[name]) != list(range(size)):
-            return f"In {name}, it should yield each int below {size} once."
+            return f"A pass should yield each int below {size} once."
     return None if out["len"] == size else f"len(sampler) should be {size}."
 
 
@@ -124,12 +154,18 @@ ORDERS = {
 }
 
 
-@exercise.cases("basics", weight=2, probe=orders, paste=orders_code, properties=ORDERS)
+def smaller(case: Call) -> Iterator[Call]:
+    yield call(4, 0)
+
+
+@exercise.cases(
+    "basics", weight=2, probe=orders, paste=orders_code, properties=ORDERS, shrink=smaller
+)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(30, 0)
     yield call(rng.randrange(31, 60), 2**31 - 2 - rng.randrange(1000))
-    yield call(1, 10)
-    yield call(0, 10)
+    yield call(1, 10).rare()
+    yield call(0, 10).rare()
 
 
 def interrupted(answer: Any, size: int, seed: int, epoch: int, steps: list[int]) -> dict[str, Any]:
@@ -195,7 +231,8 @@ def gives_the_rest(name: str, when: str) -> Any:
 def saves(out: Any, size: int, seed: int, epoch: int, steps: list[int]) -> str | None:
     for name, done in (("state", sum(steps)), ("saved again", min(size, sum(steps) + 1))):
         if out[name] != (want := {"epoch": epoch, "done": done}):
-            return f"With {done} samples reported, state_dict() is {out[name]}, not {want}."
+            before = "" if name == "state" else "load_state_dict, set_epoch of that epoch, and "
+            return f"After {before}advance, state_dict() is {out[name]}, not {want}."
     return None if out["saved states kept"] else "A saved state changes as the sampler goes on."
 
 
@@ -221,14 +258,101 @@ RESUMING = {
 }
 
 
+def fewer_steps(case: Call) -> Iterator[Call]:
+    _, _, epoch, steps = case.args
+    for fewer in ([2], [1, 2], [0], [8]):
+        yield call(8, 0, min(epoch, 1), fewer[: len(steps)])
+
+
 @exercise.cases(
-    "resuming", weight=4, probe=interrupted, paste=interrupted_code, properties=RESUMING
+    "resuming",
+    weight=4,
+    probe=interrupted,
+    paste=interrupted_code,
+    properties=RESUMING,
+    shrink=fewer_steps,
 )
 def resuming(rng: random.Random) -> Iterator[Call]:
     yield call(24, 0, 1, [2, 3])
     yield call(30, rng.randrange(10, 1000), 0, [rng.randrange(10, 20)])
-    yield call(30, 100, 1000, [0, 0])
-    yield call(30, 100, 3, [20, 10])
+    yield call(30, 100, 1000, [0, 0]).rare()
+    yield call(30, 100, 3, [20, 10]).rare()
+
+
+def carry_on(answer: Any, size: int, seed: int, epoch: int, steps: list[int]) -> dict[str, Any]:
+    """Each step has a sampler of its own, so that one fault breaks one property."""
+    whole, advanced, counted, saved = (at_epoch(answer, size, seed, epoch) for _ in range(4))
+    state = saved.state_dict()
+    as_returned = dict(state)
+    for sampler, count in itertools.product((advanced, counted, saved), steps):
+        sampler.advance(count)
+    loaded = answer(size, seed)
+    loaded.load_state_dict({"epoch": epoch, "done": sum(steps)})
+    passes = {"whole epoch": whole, "advanced": advanced, "loaded": loaded}
+    out = {name: indices(sampler, size) for name, sampler in passes.items()}
+    out["advanced and read again"] = indices(advanced, size)
+    return {name: as_ints(order) for name, order in out.items()} | {
+        "ints": are_ints(out["whole epoch"]),
+        "len after advance": len(counted),
+        "state kept": state == as_returned,
+    }
+
+
+def carry_on_code(size: int, seed: int, epoch: int, steps: list[int]) -> str:
+    return (
+        f"sampler = ResumableSampler({size}, {seed})\nsampler.set_epoch({epoch})\n"
+        'state = sampler.state_dict()\nprint("whole epoch", state, list(sampler))\n'
+        f"for count in {steps}:\n    sampler.advance(count)\n"
+        'print("left", len(sampler), list(sampler), "and the first state", state)\n'
+        f"resumed = ResumableSampler({size}, {seed})\n"
+        f"resumed.load_state_dict({ {'epoch': epoch, 'done': sum(steps)} })\n"
+        'print("resumed", list(resumed))'
+    )
+
+
+def yields_the_rest(name: str, when: str) -> Any:
+    def holds(out: Any, size: int, seed: int, epoch: int, steps: list[int]) -> str | None:
+        rest = out["whole epoch"][sum(steps) :]
+        return None if out[name] == rest else f"{when}, a pass yields {out[name]}, not {rest}."
+
+    return holds
+
+
+def counts_the_rest(out: Any, size: int, seed: int, epoch: int, steps: list[int]) -> str | None:
+    got, want = out["len after advance"], size - sum(steps)
+    return None if got == want else f"With {sum(steps)} of {size} done, len is {got}, not {want}."
+
+
+def has_each_value(out: Any, size: int, *_: Any) -> str | None:
+    is_whole = sorted(out["whole epoch"]) == list(range(size))
+    return None if is_whole else f"A pass should yield each int below {size} once."
+
+
+def is_true(name: str, problem: str) -> Any:
+    return lambda out, *_: None if out[name] else problem
+
+
+CARRYING_ON = {
+    "skips what is done": yields_the_rest("advanced", "After advance"),
+    "iterating changes nothing": yields_the_rest("advanced and read again", "The second time"),
+    "takes up the place": yields_the_rest("loaded", "After load_state_dict"),
+    "len": counts_the_rest,
+    "each value once": has_each_value,
+    "ints": is_true("ints", "A pass should yield ints."),
+    "a state is a copy": is_true("state kept", "advance changes a state that was returned before."),
+}
+
+
+@exercise.cases(
+    "carrying on",
+    weight=0,
+    probe=carry_on,
+    paste=carry_on_code,
+    properties=CARRYING_ON,
+    shrink=fewer_steps,
+)
+def carrying_on(rng: random.Random) -> Iterator[Call]:
+    yield call(12, 0, 1, [2, 3])
 
 
 @exercise.also_right
@@ -314,7 +438,8 @@ class ByLots:
 
 @exercise.mistake(
     "same-order-every-epoch",
-    "Every epoch has the same order. Does the epoch reach the generator's seed?",
+    "Epoch 1 has the order of epoch 0. Does the epoch reach the generator's seed?",
+    "misses",
 )
 class NoEpoch(Reference):
     def order(self) -> list[int]:
@@ -325,6 +450,7 @@ class NoEpoch(Reference):
     "set-epoch-forgets-the-place",
     "A training loop calls `set_epoch` at the top of each epoch, the resumed one too, and that "
     "loses the place which was just loaded. Start again only when the epoch is another one.",
+    "slip",
 )
 class AlwaysResets(Reference):
     def set_epoch(self, epoch: int) -> None:
@@ -335,6 +461,7 @@ class AlwaysResets(Reference):
     "place-carried-into-next-epoch",
     "A new epoch does not start from its beginning. What should `set_epoch` do to the count of "
     "samples done?",
+    "misses",
 )
 class NeverResets(Reference):
     def set_epoch(self, epoch: int) -> None:
@@ -343,8 +470,9 @@ class NeverResets(Reference):
 
 @exercise.mistake(
     "epoch-not-restored",
-    "After `load_state_dict` the sampler is not in the epoch that was saved, so it continues "
-    "another order. Restore both numbers.",
+    "After `load_state_dict`, the sampler does not continue the saved epoch's order. Are both "
+    "numbers restored, and is the order made from the restored epoch?",
+    "misses",
 )
 class OnlyDone(Reference):
     def load_state_dict(self, state: dict[str, int]) -> None:
@@ -355,6 +483,7 @@ class OnlyDone(Reference):
     "counts-what-it-hands-out",
     "Indices count as done once they are handed out. A loader takes them ahead of the training "
     "loop, so resuming would skip samples. Let only `advance` move the count.",
+    "misses",
 )
 class Counting(Reference):
     def __iter__(self) -> Iterator[int]:
@@ -364,3 +493,96 @@ class Counting(Reference):
 
     def __len__(self) -> int:
         return max(0, self.size - self.done)
+
+
+@exercise.mistake(
+    "seed-ignored",
+    "Another seed gives the same order. Does `seed` reach the generator?",
+    "slip",
+)
+class NoSeed(Reference):
+    def order(self) -> list[int]:
+        return random.Random(self.epoch).sample(range(self.size), self.size)
+
+
+@exercise.mistake(
+    "global-generator-reseeded",
+    "The sampler changes a global generator. Dropout draws from those too. Make a generator of "
+    "your own.",
+    "slip",
+)
+class Reseeding(Reference):
+    def order(self) -> list[int]:
+        random.seed(self.seed)
+        return super().order()
+
+
+@exercise.mistake(
+    "len-ignores-what-is-done",
+    "Once some samples are done, `len` is not the number that are left. Does it take them off?",
+    "slip",
+)
+class WholeLen(Reference):
+    def __len__(self) -> int:
+        return self.size
+
+
+@exercise.mistake(
+    "done-samples-come-again",
+    "Once some samples are done, a pass does not yield just the rest of the order. Does "
+    "`__iter__` skip exactly those at its start?",
+    "misses",
+)
+class FromTheTop(Reference):
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.order())
+
+
+@exercise.mistake(
+    "advance-does-not-add",
+    "After a second `advance`, the count of samples done is wrong. Is `count` added to it, or put "
+    "in its place?",
+    "misses",
+)
+class Overwrites(Reference):
+    def advance(self, count: int) -> None:
+        self.done = count
+
+
+@exercise.mistake(
+    "loading-loses-the-place",
+    "After `load_state_dict`, a new sampler is not at the saved place. Is `done` restored? Does a "
+    "later call of `set_epoch` inside it clear the count again?",
+    "misses",
+)
+class OnlyEpoch(Reference):
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.epoch, self.done = state["epoch"], 0
+
+
+@exercise.mistake(
+    "state-is-not-a-copy",
+    "A state that was returned changes when the sampler goes on, so a checkpoint kept in memory "
+    "would move with it. Does `state_dict` return the sampler's own dict?",
+    "slip",
+)
+class Aliased(Reference):
+    def state_dict(self) -> dict[str, int]:
+        self.returned = super().state_dict()
+        return self.returned
+
+    def advance(self, count: int) -> None:
+        super().advance(count)
+        getattr(self, "returned", {})["done"] = self.done
+
+
+@exercise.mistake(
+    "indices-not-ints",
+    "A pass yields something other than `int`s. Do you iterate over a tensor? `.tolist()` "
+    "converts it.",
+    "slip",
+    form=True,
+)
+class Tensors(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        return iter(torch.tensor(self.order()[self.done :]))

@@ -7,7 +7,7 @@ from typing import Any
 import torch.distributed as dist
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from collatelab.exercise import Call, Exercise, call
+from collatelab.exercise import Call, Exercise, call, fewer_rows
 from collatelab.runtime.processes import notebook_context, on_ranks
 from collatelab.runtime.stand_ins import StandInWorker, stand_in_rank
 from collatelab_key.lesson_13_workers_and_ranks.probing import PATIENCE, read_loader
@@ -61,19 +61,19 @@ def readers_of(answer: Any, source: Any, ranks: int, workers: int) -> Generator[
                 yield f"rank {rank}, worker {id}", StandInWorker(stream, id, workers)
 
 
-def read_all(answer: Any, items: list[Any], ranks: int, workers: int, passes: int = 1) -> Any:
+def read_all(answer: Any, source: list[Any], ranks: int, workers: int) -> Any:
     out = {}
-    with contextlib.closing(readers_of(answer, items, ranks, workers)) as readers:
+    with contextlib.closing(readers_of(answer, source, ranks, workers)) as readers:
         for name, reader in readers:
-            for _ in range(passes):
-                with reader as stream:
-                    out[name] = list(itertools.islice(stream, 10 * len(items) + 10))
+            with reader as stream:
+                out[name] = list(itertools.islice(stream, 10 * len(source) + 10))
     return out
 
 
-def code(items: list[Any], ranks: int, workers: int, passes: int = 1) -> str:
-    lines = [f"stream = ShardedStream({items if len(items) < 20 else f'range({len(items)})'})"]
-    read = f"print({', '.join(['list(stream)'] * passes)})"
+def code(
+    items: object, ranks: int, workers: int, shown: str = "list(stream)", setup: str = ""
+) -> str:
+    lines, read = [f"stream = ShardedStream({items})"], f"print({shown})"
     if workers:
         lines += [f"for id in range({workers}):"]
         lines += [f"    with StandInWorker(stream, id, {workers}) as copy:"]
@@ -82,7 +82,9 @@ def code(items: list[Any], ranks: int, workers: int, passes: int = 1) -> str:
     if ranks:
         loop = [f"for rank in range({ranks}):", f"    with stand_in_rank(rank, {ranks}):"]
         lines = loop + [" " * 8 + line for line in lines]
-    return "\n".join(["from collatelab.stand_ins import StandInWorker, stand_in_rank", *lines])
+    return f"from collatelab.stand_ins import StandInWorker, stand_in_rank\n{setup}" + "\n".join(
+        lines
+    )
 
 
 def together(out: Any) -> list[str]:
@@ -142,47 +144,94 @@ exercise = Exercise(
     "process, and the worker in `__iter__`, in the worker's. Dealing to the ranks first also "
     "keeps their totals within one of each other.",
 )
+exercise.point(
+    "Over all the workers of all the ranks, each sample comes exactly once.",
+    "each once",
+    "none lost",
+    groups=["workers", "ranks", "workers and ranks"],
+)
+exercise.clause("No reader gets two more samples than another.", "even")
+exercise.clause("A reader yields its samples in the source's order.", "order")
+exercise.clause("It is lazy, and needs no length or indices.", "lazy")
+exercise.clause("Every pass starts afresh.", "each pass afresh")
+exercise.clause(
+    "The source may be short or empty. A sample may be anything, and samples may be equal.",
+    groups=["workers", "workers and ranks"],
+)
+exercise.clause("It works in real processes.", groups=["real ranks and workers"])
+# In a case, 0 ranks means that `dist` is not initialised.
+exercise.feature(
+    "there are no workers", lambda given: not given["workers"], lambda _: [{"workers": 1}]
+)
+exercise.feature(
+    "`dist` is not initialised", lambda given: not given["ranks"], lambda _: [{"ranks": 1}]
+)
+exercise.feature(
+    "there is more than one rank", lambda given: given["ranks"] > 1, lambda _: [{"ranks": 1}]
+)
+exercise.feature(
+    "a rank has more than one worker",
+    lambda given: given["workers"] > 1,
+    lambda _: [{"workers": 1}],
+)
+exercise.feature(
+    "there are several ranks, and they have workers",
+    lambda given: given["ranks"] > 1 and given["workers"] > 0,
+    lambda _: [{"ranks": 1}, {"workers": 0}],
+)
 
 
-@exercise.cases("workers", weight=3)
+@exercise.cases("workers", weight=3, shrink=fewer_rows(0))
 def among_workers(rng: random.Random) -> Iterator[Call]:
     yield call([10, 11, 12], 0, 2)
     yield call([7, 5, 9], 0, 0)
     yield call(rng.sample(range(100), 11), 0, 3)
-    yield call(["a", None, "a", 0, "", "b", "a"], 0, 2)
+    yield call(["a", None, "a", 0, "", "b", "a"], 0, 2).rare()
 
 
-@exercise.cases("ranks", weight=2)
+@exercise.cases("ranks", weight=2, shrink=fewer_rows(0))
 def among_ranks(rng: random.Random) -> Iterator[Call]:
     yield call([10, 11, 12], 2, 0)
     yield call(rng.sample(range(100), 10), 3, 0)
 
 
-@exercise.cases("workers and ranks", weight=3)
+@exercise.cases("workers and ranks", weight=3, shrink=fewer_rows(0))
 def among_both(rng: random.Random) -> Iterator[Call]:
     yield call([0, 1, 2, 3, 4], 2, 2)
     yield call(rng.sample(range(100), 14), 2, 3)
     yield call(rng.sample(range(100), 13), 3, 2)
-    yield call([4], 2, 2)
-    yield call([], 2, 1)
+    yield call([4], 2, 2).rare()
+    yield call([], 2, 1).rare()
 
 
-def as_a_stream(answer: Any, items: list[Any], ranks: int, workers: int, passes: int) -> Any:
-    out, source = {}, Source(items)
+LENGTH = 100
+
+
+def as_a_stream(answer: Any, ranks: int, workers: int) -> Any:
+    out, source = {}, Source(list(range(LENGTH)))
     with contextlib.closing(readers_of(answer, source, ranks, workers)) as readers:
         before = 0
         for name, reader in readers:
             with reader as stream:
                 next(iter(stream), None)
                 taken = source.count() - before
-                shares = [list(itertools.islice(stream, len(items) + 1)) for _ in range(passes)]
+                shares = [list(itertools.islice(stream, LENGTH + 1)) for _ in range(2)]
             out[name] = {"taken for one sample": taken, "passes": shares}
             before = source.count()
     return out
 
 
-def is_lazy(out: Any, items: list[Any], *_: Any) -> str | None:
-    greedy = any(seen["taken for one sample"] >= len(items) for seen in out.values())
+def stream_code(ranks: int, workers: int) -> str:
+    setup = (
+        f"class Source:\n    def __iter__(self):\n        yield from range({LENGTH})\n"
+        '        print("read to its end")\n'
+    )
+    shown = '"first:", next(iter(stream), None)); print(list(stream)[:3], list(stream)[:3]'
+    return code("Source()", ranks, workers, shown, setup)
+
+
+def is_lazy(out: Any, *_: Any) -> str | None:
+    greedy = any(seen["taken for one sample"] >= LENGTH for seen in out.values())
     return "The whole source was read before the first sample came out." if greedy else None
 
 
@@ -194,10 +243,12 @@ def starts_afresh(out: Any, *_: Any) -> str | None:
 STREAMING = {"lazy": is_lazy, "each pass afresh": starts_afresh}
 
 
-@exercise.cases("a true stream", weight=2, probe=as_a_stream, properties=STREAMING)
+@exercise.cases(
+    "a true stream", weight=2, probe=as_a_stream, paste=stream_code, properties=STREAMING
+)
 def streaming(rng: random.Random) -> Iterator[Call]:
-    yield call(list(range(100)), 0, 0, 2)
-    yield call(list(range(100)), 2, 2, 2)
+    yield call(0, 0)
+    yield call(2, 2)
 
 
 def as_they_are(item: Any) -> Any:
@@ -259,8 +310,9 @@ class InRounds(IterableDataset):
 
 @exercise.mistake(
     "every-worker-reads-everything",
-    "The stream is not split among workers, so each sample comes once from each. "
+    "With several workers, samples come more than once. Is the stream split among them? "
     "`get_worker_info()` says which worker this is, but only once `__iter__` runs in that worker.",
+    "misses",
 )
 class NoWorkers(Reference):
     def reader(self, worker: int, workers: int) -> tuple[int, int]:
@@ -269,8 +321,9 @@ class NoWorkers(Reference):
 
 @exercise.mistake(
     "every-rank-reads-everything",
-    "The stream is split among workers, but not among ranks, so each sample comes once from each "
-    "rank. Ask `torch.distributed` for the rank and the world size.",
+    "With several ranks, samples come more than once. Is the stream split among them? Ask "
+    "`torch.distributed` for the rank and the world size.",
+    "misses",
 )
 class NoRanks(Reference):
     def place(self) -> tuple[int, int]:
@@ -279,8 +332,10 @@ class NoRanks(Reference):
 
 @exercise.mistake(
     "rank-lost-in-workers",
-    "Ranks alone are right, and workers alone, but in a worker the rank is forgotten. A spawned "
-    "worker is no member of `torch.distributed`. Store the rank in `__init__`, and use both.",
+    "Samples come more than once when ranks have workers. Do you ask for the rank in `__iter__`? "
+    "A spawned worker is no member of `torch.distributed`. Store the rank in `__init__`, and use "
+    "both.",
+    "misses",
 )
 class AskedLate(Reference):
     def __iter__(self) -> Iterator[Any]:
@@ -290,8 +345,10 @@ class AskedLate(Reference):
 
 @exercise.mistake(
     "two-readers-share-a-number",
-    "With ranks and workers together, some samples come twice and others never. Two readers have "
-    "the same number, as with `rank + worker`. Number them as you would the cells of a table.",
+    "With ranks and workers together, some samples come twice and others never. Can two readers "
+    "have the same number, as with `rank + worker`? Number them as you would the cells of a "
+    "table.",
+    "misses",
 )
 class Added(Reference):
     def reader(self, worker: int, workers: int) -> tuple[int, int]:
@@ -302,7 +359,68 @@ class Added(Reference):
     "source-read-whole",
     "The whole source is read before the first sample comes out. A real stream may not fit in "
     "memory. Take its samples one at a time.",
+    "slip",
 )
 class Listed(Reference):
     def __init__(self, source: Iterable[Any]) -> None:
         super().__init__(list(source))
+
+
+@exercise.mistake(
+    "stream-not-sharded",
+    "Samples come more than once, with several workers and with several ranks. Does every reader "
+    "yield the whole source, as the lesson's `Stream` does?",
+    "no-work",
+)
+class Unsharded(Reference):
+    def reader(self, worker: int, workers: int) -> tuple[int, int]:
+        return 0, 1
+
+
+@exercise.mistake(
+    "stream-read-once",
+    "A second pass is not the same as the first. Is an iterator or a generator made once, in "
+    "`__init__`? It is used up by one pass. Keep the source, and iterate over it in `__iter__`.",
+    "slip",
+)
+class KeepsIterator(Reference):
+    def __init__(self, source: Iterable[Any]) -> None:
+        super().__init__(iter(source))
+
+
+@exercise.mistake(
+    "source-needs-length-or-indices",
+    "A list works, but a source that can only be iterated raises `TypeError`. Do you slice it, or "
+    "ask for its `len`? `itertools.islice` needs neither.",
+    "slip",
+)
+class Sliced(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        self.source = self.source[:]  # type: ignore[index]
+        return super().__iter__()
+
+
+@exercise.mistake(
+    "no-workers-raises",
+    "With no workers, it raises `AttributeError`. `get_worker_info()` is `None` in the main "
+    "process. Do you allow for that?",
+    "misses",
+)
+class NeedsWorkers(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        if get_worker_info() is None:
+            raise AttributeError
+        return super().__iter__()
+
+
+@exercise.mistake(
+    "step-leaves-out-the-ranks",
+    "With several ranks, some samples come more than once. Does a reader step over the samples of "
+    "all the others? There are `world_size * num_workers` readers.",
+    "misses",
+)
+class ShortStep(Reference):
+    def __iter__(self) -> Iterator[Any]:
+        info = get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        return itertools.islice(self.source, self.reader(worker, workers)[0], None, workers)
