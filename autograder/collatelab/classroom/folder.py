@@ -5,11 +5,19 @@ from functools import cached_property
 from pathlib import Path
 
 from collatelab.classroom.lms import Student, read_roster
-from collatelab.classroom.settings import AssignmentSettings, Settings, read_settings
+from collatelab.classroom.names import check_mistakes, with_exercises_found
+from collatelab.classroom.settings import (
+    AssignmentSettings,
+    Settings,
+    read_settings,
+    settings_file,
+)
+from collatelab.classroom.validation import nearest
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
+from collatelab.course.picks import picked_assignment
 from collatelab.grading.store import ResultStore
 
 SETTINGS = "class.toml"
@@ -31,7 +39,11 @@ class ClassFolder:
         settings = read_settings(root.resolve() / SETTINGS)
         for course in settings.courses:
             catalog.use_course(course)
-        return cls(root.resolve(), settings)
+        file = settings_file(root.resolve() / SETTINGS)
+        folder = cls(root.resolve(), with_exercises_found(settings, file))
+        for each in (each for each in folder.all_settings() if each.mistakes):
+            check_mistakes(each, folder.assignment_for(each), file, folder.records(each))
+        return folder
 
     def settings_of(self, name: str) -> AssignmentSettings:
         """Of an assignment, given by its name, its number or its topic."""
@@ -52,18 +64,29 @@ class ClassFolder:
         self, settings: AssignmentSettings, student_id: str | None = None
     ) -> Assignment:
         """What a student is set. Cell ids and points are the same for everyone."""
+        key = settings, student_id if settings.families else None
+        if key not in self._assignments:
+            self._assignments[key] = self._assemble(*key)
+        return self._assignments[key]
+
+    def _assemble(self, settings: AssignmentSettings, student_id: str | None) -> Assignment:
+        name, whole = settings.name, self._lessons.get(settings.name)
         if settings.families:
             from collatelab.course.exams.paper import draw_exam, exam_lesson
 
-            name, seed = settings.name, settings.contract_seed
-            drawn = draw_exam(name, settings.families, seed, student_id)
-            return exam_lesson(name, drawn, student_id)
-        if settings.name not in self._lessons:
-            raise UserError(
-                f"{self.root / SETTINGS}: [assignments.{settings.name}] names no lesson. "
-                f"The lessons are: {', '.join(self._lessons)}."
+            drawn = draw_exam(name, settings.families, settings.contract_seed, student_id)
+            whole = exam_lesson(name, drawn, student_id)
+        if whole is None and not settings.exercises:
+            advice = nearest(name, self._lessons) or f"The lessons are: {', '.join(self._lessons)}"
+            raise settings_file(self.root / SETTINGS).fault(
+                ["assignments", name], f"names no lesson, and lists no exercises. {advice}"
             )
-        return self._lessons[settings.name]
+        picks = settings.exercises, settings.bonus, settings.introduction
+        return whole if whole and not any(picks) else picked_assignment(name, whole, *picks)
+
+    @cached_property
+    def _assignments(self) -> dict[tuple[AssignmentSettings, str | None], Assignment]:
+        return {}
 
     @cached_property
     def _lessons(self) -> dict[str, Assignment]:

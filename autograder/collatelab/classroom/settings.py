@@ -6,7 +6,7 @@ Each field of these dataclasses is a setting, and its type says what it may hold
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -19,15 +19,20 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    WrapValidator,
     model_validator,
 )
 
 from collatelab.classroom.deadlines import LatePolicy, read_moment
+from collatelab.classroom.times_file import read_times
 from collatelab.classroom.validation import (
     BadSetting,
     Count,
     Points,
+    SettingsFile,
+    Share,
     must_be,
+    nearest,
     refuse_unknown_keys,
     validate,
 )
@@ -75,6 +80,32 @@ def _blank_or_zero(value: object) -> str:
     return "zero" if word == "0" else word
 
 
+def _picks(value: object, validate: Callable[[object], object]) -> object:
+    if isinstance(value, dict):
+        return validate(value)
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise ValueError(
+            'must be a list, such as ["pad_batch"], or a table of points, such as '
+            f"{{ pad_batch = 4 }}, not {value!r}"
+        )
+    if twice := [name for name in value if value.count(name) > 1]:
+        raise BadSetting(twice[0], "is listed twice")
+    return dict.fromkeys(value)
+
+
+def _file(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"must be a file's name, in quotes, not {value!r}")
+    path: Path = _context(info)["folder"] / Path(value).expanduser()
+    if not path.is_file():
+        advice = nearest(path.name, [each.name for each in path.parent.glob("*.*")])
+        raise ValueError(f"is {value!r}, and there is no file {path}. {advice}".rstrip(". "))
+    return path
+
+
+_File = Annotated[Path | None, PlainValidator(_file)]
+# Points by exercise, in the order given. None stands for the key's own.
+_Picks = Annotated[Mapping[str, Points | None], WrapValidator(_picks)]
 _Due = Annotated[datetime | None, PlainValidator(lambda v, i: None if v == "" else _moment(v, i))]
 _TimeByStudent = Annotated[
     dict[str, Annotated[datetime, PlainValidator(_moment)]],
@@ -104,6 +135,13 @@ class AssignmentSettings:
     families: _Families = ()  # only an exam has any
     contract_seed: Count = 0
     credit: Credit = "fields"  # the class's, unless the section names one
+    exercises: _Picks = field(default_factory=dict)  # none for a lesson as it stands
+    bonus: _Picks = field(default_factory=dict)
+    mistakes: dict[str, Share] = field(default_factory=dict)  # the share that each one keeps
+    late: _Late = field(default_factory=LatePolicy)  # the class's, but for what the section names
+    introduction: Annotated[str, must_be("text, in quotes")] = ""  # Markdown
+    groups: _File = None  # already joined to the class's folder
+    times: _File = None  # its rows are in `extensions` and `handed_in`
 
     @model_validator(mode="before")
     @classmethod
@@ -112,8 +150,11 @@ class AssignmentSettings:
             return table
         refuse_unknown_keys(table, cls, but="name")
         absent = [key for key in ("families", "contract_seed") if key not in table]
-        if len(absent) == 1:
+        # Picked exercises may name the families.
+        if len(absent) == 1 and not {"exercises", "bonus"} & table.keys():
             raise BadSetting(absent[0], "is missing")
+        if table.get("exercises") in ([], {}):
+            raise BadSetting("exercises", "is empty. `collatelab exercises` lists them")
         return {"name": "", "hints": DEFAULT_HINTS if absent else 0, **table}
 
     @model_validator(mode="after")
@@ -121,6 +162,12 @@ class AssignmentSettings:
         for student, until in self.extensions.items():
             if self.due and until < self.due:
                 raise BadSetting(f"extensions.{student}", "is earlier than the due date")
+        return self
+
+    @model_validator(mode="after")
+    def _check_bonus(self) -> Self:
+        for name in (name for name in self.bonus if name in self.exercises):
+            raise BadSetting(f"bonus.{name}", "is in exercises too. Keep one of the two")
         return self
 
 
@@ -139,6 +186,7 @@ class Settings:
     credit: Credit = "fields"  # a class that names none is older than the choice
     courses: _Folders = ()
     late: _Late = field(default_factory=LatePolicy)
+    slip_days: Count = 0  # each student's, for the whole term
     assignments: _Assignments = field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -149,9 +197,14 @@ class Settings:
             problem = f"is {found}, and this Collate Lab reads {FORMAT}. Upgrade it"
             raise BadSetting("format", problem)
         refuse_unknown_keys(table, cls)
-        if "credit" in table and isinstance(sections := table.get("assignments"), dict):
+        if isinstance(sections := table.get("assignments"), dict):
             for section in (each for each in sections.values() if isinstance(each, dict)):
-                section.setdefault("credit", table["credit"])
+                section.setdefault("credit", table.get("credit", "fields"))
+                if {"exercises", "bonus"} & section.keys():
+                    section.setdefault("contract_seed", table.get("seed", 0))
+                general, own = table.get("late", {}), section.get("late", {})
+                if isinstance(general, dict) and isinstance(own, dict):
+                    section["late"] = general | own
         return table
 
     @property
@@ -164,7 +217,29 @@ class Settings:
 
 
 def read_settings(path: Path) -> Settings:
-    return validate(Settings, _read_toml(path), path)
+    """The names of exercises and mistakes are checked when the class's folder is opened."""
+    file = settings_file(path)
+    settings = validate(Settings, _parse(file), file)
+    timed = {name: _with_times(each, settings.zone) for name, each in settings.assignments.items()}
+    return replace(settings, assignments=timed)
+
+
+def settings_file(path: Path) -> SettingsFile:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise UserError(f"{path} is larger than 1 MB, so it cannot be a class's settings.")
+    return SettingsFile(path, re.sub(r"\r\n?", "\n", decode(path.read_bytes()).text))
+
+
+def _with_times(settings: AssignmentSettings, zone: ZoneInfo) -> AssignmentSettings:
+    """class.toml's own come last, so that they prevail under any of a student's names."""
+    if settings.times is None:
+        return settings
+    found = read_times(settings.times, zone, settings.due)
+    return replace(
+        settings,
+        handed_in=found.handed_in | settings.handed_in,
+        extensions=found.extensions | settings.extensions,
+    )
 
 
 def find_zone(name: str) -> ZoneInfo:
@@ -184,10 +259,8 @@ def find_zone(name: str) -> ZoneInfo:
     raise UserError(f"{name!r} is not a time zone. Name a region and a city, such as {example}.")
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise UserError(f"{path} is larger than 1 MB, so it cannot be a class's settings.")
-    text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()).text)
+def _parse(file: SettingsFile) -> dict[str, Any]:
+    path, text = file.path, file.text
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -15,7 +15,7 @@ class AssignedExercise:
     """An exercise with all that it needs to stand in a notebook without its lesson."""
 
     id: str
-    points: float
+    points: float  # the key's. `Assignment.points` has those that it is set at
     setup: tuple[LessonCell, ...]
     cells: tuple[LessonCell, ...]  # the contract, the answer, the example and the check
     load_key: Callable[[], "Exercise"]
@@ -26,6 +26,11 @@ class AssignedExercise:
 class Assignment(Outline):
     exercises: Mapping[str, AssignedExercise]
     find_again: Callable[[], "Assignment"]  # can be pickled, to find this on another machine
+    bonus: frozenset[str] = frozenset()  # these earn points, and add none to the maximum
+
+    @property
+    def max_score(self) -> float:
+        return round(sum(self.points[name] for name in self.points if name not in self.bonus), 6)
 
     @classmethod
     def of(

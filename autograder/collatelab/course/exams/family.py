@@ -33,6 +33,9 @@ class Parameter:
     def words(self, contract: Contract) -> str:
         return self.options[contract[self.name]]
 
+    def mistake_name(self, option: Any) -> str:
+        return f"{self.mistake}-{option}" if len(self.options) > 2 else self.mistake
+
 
 @dataclass(frozen=True)
 class Slip:
@@ -95,6 +98,12 @@ class Family:
 
     def __len__(self) -> int:
         return len(self.key_names) * math.prod(len(each.options) for each in self.parameters)
+
+    @property
+    def mistake_names(self) -> list[str]:
+        """Under any of its contracts."""
+        conventions = [each.mistake_name(o) for each in self.parameters for o in each.options]
+        return [*conventions, *(slip.name for slip in self.slips)]
 
     def contract(self, number: int) -> Contract:
         """Numbers that differ only in the names of the keys are next to each other."""

@@ -41,9 +41,8 @@ def exercise_for(family: Family, number: int) -> Exercise:
         asked = parameter.sentence.format(parameter.words(contract))
         for option, words in parameter.options.items():
             if option != contract[parameter.name]:
-                suffix = f"-{option}" if len(parameter.options) > 2 else ""
                 exercise.mistake(
-                    parameter.mistake + suffix,
+                    parameter.mistake_name(option),
                     f"In your answer {parameter.sentence.format(words)}. Some code wants just "
                     f"that, but in this contract {asked}.",
                     "slip",
