@@ -16,12 +16,9 @@ MASK = torch.arange(3) < LENGTHS[:, None]
 @pytest.mark.parametrize(
     ("batch", "options"),
     [
-        ((PADDED, LENGTHS), {}),
-        ([PADDED, LENGTHS], {}),
         ((PADDED, MASK), {}),
-        ((PADDED.float().requires_grad_(), LENGTHS), {}),
-        ((PADDED.numpy(), LENGTHS.numpy()), {}),
-        ((PADDED, tensor([0, 1, 0]), LENGTHS), {}),
+        (PADDED.float().requires_grad_(), {"lengths": LENGTHS}),
+        (PADDED.numpy(), {"lengths": LENGTHS.numpy()}),
         (PADDED, {"mask": MASK}),
         (PADDED, {"lengths": [3, 1, 2]}),
         ({"text": PADDED, "length": LENGTHS, "mask": MASK, "label": tensor([0, 1, 0])}, {}),
@@ -31,7 +28,7 @@ MASK = torch.arange(3) < LENGTHS[:, None]
         (namedtuple("Batch", "text lengths")(PADDED, LENGTHS), {}),
     ],
 )
-def test_filler_is_marked_and_a_real_zero_is_not(text, batch, options):
+def test_padding_is_marked_and_a_real_zero_is_not(text, batch, options):
     shown = text(batch, **options)
     for part in ("| 7 0 2\n", "| 4 (0) (0)\n", "| 9 5 (0)\n", "3 of 9 positions (33%)"):
         assert part in shown
@@ -42,13 +39,14 @@ def test_filler_is_marked_and_a_real_zero_is_not(text, batch, options):
     [
         PADDED,
         (PADDED, tensor([0, 1, 0])),
+        (PADDED, LENGTHS),  # or labels
         (tensor([[0.5, 1.5], [2.5, 3.5], [4.5, 5.5]]), tensor([0, 1, 2])),
         {"text": PADDED, "label": LENGTHS},
         {"text": PADDED, "padding_mask": ~MASK},
     ],
 )
-def test_nothing_is_filler_without_a_mask_or_lengths(text, batch):
-    assert "filler" not in text(batch)
+def test_nothing_is_padding_without_a_mask_or_lengths(text, batch):
+    assert "padding, going by" not in text(batch)
 
 
 def test_ragged_lists(text):
@@ -59,7 +57,7 @@ def test_ragged_lists(text):
 
 
 def test_a_batch_of_empty_samples(text):
-    assert "0 of 0 positions" in text((torch.zeros(2, 0), tensor([0, 0])))
+    assert "0 of 0 positions" in text(torch.zeros(2, 0), lengths=tensor([0, 0]))
 
 
 def test_time_first_keeps_the_tensors_layout(text):
@@ -97,7 +95,7 @@ def test_large_batches_are_cut_with_a_note(text):
     assert len(shown) < 1000
 
 
-def test_html_hatches_filler_and_escapes_text(views):
+def test_html_hatches_padding_and_escapes_text(views):
     batch = {"<i>": PADDED, "mask": MASK, "<u>": ["<script>", "b", "c"]}
     (view,) = views(batch, vocabulary={7: "<b>"})
     html = view.rich()["text/html"]

@@ -3,6 +3,7 @@ import io
 import json
 import random
 
+import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pytest
@@ -27,7 +28,11 @@ KINDS = {
     "ct": ({"images": ones(2, 5, 9, 9), "lengths": tensor([5, 2])}, "Volume 1: 2 slices", True),
     "thin ct": ({"images": ones(2, 3, 9, 9), "lengths": tensor([3, 2])}, "1: 2 slices", True),
     "ct samples": ([{"image": np.ones((3, 9, 9), np.int16), "label": 1}], "3 slices", False),
-    "audio": ((ones(2, 1, 2000), tensor([2000, 900])), "Waveform 1: 900 steps", True),
+    "audio": (
+        {"audio": ones(2, 1, 2000), "lengths": tensor([2000, 900])},
+        "Waveform 1: 900 steps",
+        True,
+    ),
     "one waveform": (ones(1, 2000), "Waveform 0: 2,000 steps", False),
     "dense graphs": (
         {"x": ones(2, 2, 3), "adj": zeros(2, 2, 2), "mask": TWO_AND_ONE},
@@ -87,7 +92,7 @@ def test_padded_boxes_are_left_out(text):
     shown = text(batch, names=["cat", "dog"])
     assert "1 box; cat" in shown and "0 boxes" in shown
     assert "-1" not in shown and "dog" not in shown
-    # A mask has the last word, so that one which lets filler through can be seen to.
+    # A mask has the last word, so that one which lets padding through can be seen to.
     assert "2 boxes; 0, -1" in text(batch | {"mask": TWO_AND_ONE})
 
 
@@ -195,3 +200,11 @@ ANYTHING = st.recursive(
 @given(batch=ANYTHING, time_first=st.sampled_from([None, True]))
 def test_any_malformed_batch_is_still_described(text, batch, time_first):
     assert text(batch, time_first=time_first)
+
+
+def test_a_figure_is_shown_with_its_alt_text(text):
+    figure, axes = plt.subplots(figsize=(1, 1))
+    axes.plot([1, 2])
+    assert 'alt="A &quot;line&quot;"' in figure_view(figure, 'A "line"').rich()["text/html"]
+    assert not plt.get_fignums()
+    assert text(figure, alt="A line") == "A line"

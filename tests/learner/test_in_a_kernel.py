@@ -33,25 +33,43 @@ def noisy(sequences, pad_value=0):
     "loop": "def spin(*args, **kwargs):\n    while True: pass\n"
     "import collatelab.grading.self_study as c; c.time_limit = lambda _: 0.3\n"
     "check('pad_batch', spin)",
+    "sleep": "import time\nc.time_limit = lambda _: 0.1\n"
+    "check('pad_batch', lambda *a, **k: time.sleep(60))\nc.time_limit = lambda _: 10",
+    "library": "%%requires json no_such_library\nprint('ran')",
+    "both": "%%requires json\n%%needs pad_batch\n6 * 7",
+    "helper": "own = pad_batch\ndef pad_batch(*a, **k): return own(*a, **k)\ncheck(pad_batch)",
+    "broken": "own = lambda *a, **k: None",
+    "again": "%%needs pad_batch\nprint('ran')",
     "expect": "expect({'a': torch.tensor([1, 2])}, {'a': torch.tensor([1, 3])})",
     "hints": "for _ in range(4): hint('pad_batch')",
     "solution": "solution('pad_batch'); solution('04_padding')",
     "predict": "predict('buffer-dtype', ...); predict('buffer-dtype', [0.5, 1.75])",
     "fails": "with fails():\n    torch.zeros(2) + torch.zeros(3)",
     "succeeds": "try:\n    with fails(): pass\nexcept AssertionError as error: print(error)",
-    "typo": "try: hint('pad_bach')\nexcept Exception as error: print(error)",
+}
+REFUSED = {
+    "hint('pad_bach')": "There is no exercise 'pad_bach'. Is it 'pad_batch'?",
+    "check(spin)": "No exercise is called spin.",
+    "def stop(*a): raise KeyboardInterrupt\ncheck('pad_batch', stop)": "You stopped the check",
 }
 
 
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
     made = [nbformat.v4.new_code_cell(source, id=name) for name, source in CELLS.items()]
+    made += [
+        nbformat.v4.new_code_cell(
+            source, id=f"refused-{n}", metadata={"tags": ["raises-exception"]}
+        )
+        for n, source in enumerate(REFUSED)
+    ]
     notebook = run(nbformat.v4.new_notebook(cells=made), tmp_path_factory.mktemp("kernel"))
     return {each.id: each for each in notebook.cells}
 
 
 def test_each_helper_says_what_it_should(cells):
-    assert text_of(cells["waits"]) == "Skipped until pad_batch passes its check."
+    assert text_of(cells["waits"]).startswith("Skipped until pad_batch passes its check.")
+    assert "Run All Above" in text_of(cells["waits"])
     assert text_of(cells["runs"]).split() == ["ran", "42"]
     said = {
         "alias": ["lengths_to_mask: raised an error", "line 1, in <lambda>", "ZeroDivisionError"],
@@ -65,7 +83,11 @@ def test_each_helper_says_what_it_should(cells):
         "predict": ["What does this give?", "What happens: [0, 1]", "Not quite"],
         "fails": ["This fails, as it was meant to", "RuntimeError"],
         "succeeds": ["meant to fail"],
-        "typo": ["Is it 'pad_batch'?"],
+        "sleep": ["still waiting after 0.5 seconds"],
+        "library": ["Skipped: this cell uses no_such_library,"],
+        "both": ["42"],
+        "helper": ["pad_batch: passed"],
+        "again": ["Skipped until pad_batch"],
     }
     for name, phrases in said.items():
         text = text_of(cells[name])
@@ -83,3 +105,9 @@ def test_each_helper_says_what_it_should(cells):
     [shown] = cells["markup"].outputs
     assert "&lt;script&gt;" in shown.data["text/html"]
     assert "<script>" not in shown.data["text/html"]
+
+
+def test_a_call_that_cannot_be_answered_gets_one_sentence_and_no_frames(cells):
+    for n, opening in enumerate(REFUSED.values()):
+        [line] = cells[f"refused-{n}"].outputs[-1].traceback
+        assert line.startswith(opening)

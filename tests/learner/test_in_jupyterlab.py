@@ -4,6 +4,7 @@ import json
 import re
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from collatelab.core.files import write_whole
@@ -22,6 +23,7 @@ def pad_batch(sequences, pad_value=0):
     return pad_sequence(sequences, batch_first=True{}), lengths"""
 
 
+@pytest.mark.full
 @needs_chromium
 def test_a_wrong_answer_is_diagnosed_hinted_and_mended(tmp_path):
     command = [sys.executable, "-m", "collatelab", "start", "--no-browser", "--port", "0"]
@@ -46,6 +48,9 @@ def test_a_wrong_answer_is_diagnosed_hinted_and_mended(tmp_path):
             expect(cells.nth(place).locator(".jp-InputPrompt")).to_have_text(NUMBERED)
             return cells.nth(place).locator(".jp-OutputArea")
 
+        expect(run("%%example pad_batch")).to_contain_text("Run All Above Selected Cell")
+        expect(tab.get_by_text("Validate", exact=True)).to_have_count(0)
+        expect(tab.get_by_role("menuitem", name="Nbgrader")).to_have_count(0)
         run("import torch")
         run("def pad_batch", ANSWER.format(""))
         verdict = run("check(pad_batch)")
@@ -62,3 +67,6 @@ def test_a_wrong_answer_is_diagnosed_hinted_and_mended(tmp_path):
         expect(run("%%example pad_batch", 'hint("pad_batch")')).to_contain_text("hint 1 of 3")
         run("def pad_batch", ANSWER.format(", padding_value=pad_value"))
         expect(run("check(pad_batch)")).to_contain_text("pad_batch: passed (3 of 3 points)")
+
+        tab.goto(f"{address}/lab/tree/README.md?token={token}")
+        expect(tab.locator(".jp-MarkdownViewer h1")).to_contain_text("the map")

@@ -1,4 +1,5 @@
 from collatelab.course import catalog
+from collatelab.course.exams.drill import write_drill
 from support.grading import collatelab
 from support.notebooks import answered, save
 
@@ -14,7 +15,9 @@ def test_start_adds_what_is_missing_and_never_overwrites(tmp_path):
 
 def test_progress_says_what_is_solved_and_what_is_next(tmp_path):
     save(answered(masked_mean="def masked_mean(x, mask): ..."), tmp_path / "04_padding.ipynb")
+    drill = write_drill(tmp_path, "text", 3)
     done = collatelab("progress", tmp_path)
+    assert drill.stem in done.stdout and "0 of 1" in done.stdout
     assert "3 of 4" in done.stdout, done.stderr
     assert "Next: masked_mean, in 04_padding.ipynb" in done.stdout
 

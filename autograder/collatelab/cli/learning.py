@@ -16,6 +16,9 @@ from collatelab.course.workspace import default_workspace, fill
 from collatelab.grading.options import Options
 from collatelab.learn.cards.words import points
 
+# They hide nbgrader's buttons, which know nothing of `check`, and open the map as a page.
+_JUPYTER_SETTINGS = Path(__file__).with_name("jupyter")
+
 Workspace = Annotated[Path | None, typer.Argument(help="Your folder. Default: ./workspace.")]
 
 
@@ -42,7 +45,10 @@ def open_lab(workspace: Path, page: str, browser: bool = True, port: int | None 
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
         command.append("--allow-root")
     tell("Starting JupyterLab. Leave this window open; press Ctrl-C twice to stop.")
-    with subprocess.Popen(command, cwd=workspace) as server:
+    settings = [str(_JUPYTER_SETTINGS), *filter(None, [os.environ.get("JUPYTER_CONFIG_PATH")])]
+    variables = {"PYTHONSTARTUP": str(_JUPYTER_SETTINGS / "kernel_startup.py"), **os.environ}
+    variables["JUPYTER_CONFIG_PATH"] = os.pathsep.join(settings)
+    with subprocess.Popen(command, cwd=workspace, env=variables) as server:
         # Ctrl-C reaches JupyterLab by itself, and JupyterLab asks before it stops.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: server.terminate())
@@ -51,6 +57,7 @@ def open_lab(workspace: Path, page: str, browser: bool = True, port: int | None 
 
 def progress(folder: Workspace = None) -> None:
     """Show what is solved in your saved notebooks, and what comes next."""
+    from collatelab.course.exams.drill import drills_in
     from collatelab.grading.batch import grade_all
     from collatelab.grading.store import ResultStore
     from collatelab.notebook.submission.choose import choose
@@ -60,6 +67,7 @@ def progress(folder: Workspace = None) -> None:
     lessons = list(catalog.lessons().values())
     notebooks = {lesson: workspace / f"{lesson.name}.ipynb" for lesson in lessons}
     notebooks = {lesson: path for lesson, path in notebooks.items() if path.is_file()}
+    notebooks |= drills_in(workspace)
     if not notebooks:
         raise UserError(f"There are no lessons in {workspace}. `collatelab start` puts them there.")
     modules = {path.name: path.read_bytes() for path in workspace.glob("*.py")}
@@ -73,13 +81,13 @@ def progress(folder: Workspace = None) -> None:
         graded = grade_all(items, Options(sandbox=False), store, advance)
 
     rows, upcoming = [], []
-    for result in (entry.result for entry in graded):
+    for path, result in zip(notebooks.values(), (entry.result for entry in graded)):
         left = [exercise.id for exercise in result.exercises if not exercise.passed]
-        upcoming += [f"{name}, in {result.lesson}.ipynb" for name in left]
+        upcoming += [f"{name}, in {path.name}" for name in left]
         solved = f"{len(result.exercises) - len(left)} of {len(result.exercises)}"
         score = f"{points(result.score)} / {points(result.max_score)}"
         state = ["", "", result.cause] if result.cause else [solved, score, ", ".join(left)]
-        rows.append([result.lesson or "", *state])
+        rows.append([path.stem, *state])
     table(["Lesson", "Solved", "Points", "Still to do"], rows)
     if upcoming:
         tell(f"Next: {upcoming[0]}")

@@ -15,10 +15,10 @@ from collatelab.learn.guide import NOT_GIVEN
 from collatelab.learn.screen import say, show_result
 from collatelab.notebook.solutions import without_markers
 from collatelab.runtime.state import native_stderr_dropped
-from collatelab.runtime.variables import mentioned, variables_restored
+from collatelab.runtime.variables import mentioned, reachable, variables_restored
 
-# The answer that last passed each exercise, so that `%%needs` does not examine it again.
-_passed: dict[str, object] = {}
+# The code that last passed each exercise, so that `%%needs` does not examine it again.
+_passed: dict[str, list[object]] = {}
 
 
 class WithKey:
@@ -36,7 +36,7 @@ class WithKey:
 
     def works(self, name: str, namespace: dict[str, Any]) -> bool:
         answer = namespace.get(name, NOT_GIVEN)
-        has_passed = name in _passed and _passed[name] is answer
+        has_passed = _passed.get(name) == _code_of(answer, namespace)
         return has_passed or _verdict(name, answer, namespace).as_written.passed
 
     def hints(self, name: str) -> tuple[Sequence[str], str]:
@@ -67,6 +67,11 @@ def _key_of(name: str) -> Exercise:
     return catalog.lesson_of(name).exercise(name)
 
 
+def _code_of(answer: object, namespace: dict[str, Any]) -> list[object]:
+    """With whatever it calls, which may have been broken since."""
+    return [answer, *filter(callable, dict(sorted(reachable(answer, namespace).items())).values())]
+
+
 def _verdict(
     name: str, answer: Any, namespace: dict[str, Any], callers: tuple[str, ...] = ()
 ) -> ExerciseResult:
@@ -85,5 +90,5 @@ def _verdict(
         result = examine_in(lesson, name, called, (runner, runner))
     _passed.pop(name, None)
     if result.as_written.passed:
-        _passed[name] = answer
+        _passed[name] = _code_of(answer, namespace)
     return result

@@ -11,36 +11,48 @@ from collatelab.judge.outcomes import Runner
 from collatelab.runtime.observe import Observation, OutOfTime, Request, observe
 from collatelab.runtime.stopped import Stopped
 
+# An answer that sleeps uses no CPU time. On a busy machine, nor does one that is waiting its turn.
+_WAITING_FACTOR = 5
+
 
 def in_this_process(
     answer: Answer, seconds: float, namespace: dict[str, Any] | None = None
 ) -> Runner:
     def runner(request: Request) -> list[Observation]:
         started: list[int] = []
+        waiting = seconds * _WAITING_FACTOR
         try:
-            with cpu_limit(seconds):
+            with (
+                _limit(
+                    "PROF", "PROF", seconds, f"it used more than {seconds:g} seconds of CPU time"
+                ),
+                _limit("ALRM", "REAL", waiting, f"it was still waiting after {waiting:g} seconds"),
+            ):
                 return observe(answer, request, started.append, namespace)
-        except OutOfTime:
-            reason = f"it used more than {seconds:g} seconds of CPU time"
-            raise Stopped("timeout", reason, started[-1] if started else None) from None
+        except OutOfTime as reason:
+            raise Stopped("timeout", str(reason), started[-1] if started else None) from None
 
     return runner
 
 
 @contextlib.contextmanager
-def cpu_limit(seconds: float) -> Iterator[None]:
-    """Windows has no such timer. There, the learner stops an endless loop with the stop button."""
-    if not hasattr(signal, "SIGPROF") or threading.current_thread() is not threading.main_thread():
+def _limit(signal_name: str, timer_name: str, seconds: float, reason: str) -> Iterator[None]:
+    """Windows has no such timers. There, the learner stops an endless loop with the stop button."""
+    if (
+        not hasattr(signal, "setitimer")
+        or threading.current_thread() is not threading.main_thread()
+    ):
         yield
         return
 
     def interrupt(*_: object) -> None:
-        raise OutOfTime
+        raise OutOfTime(reason)
 
-    previous = signal.signal(signal.SIGPROF, interrupt)
-    signal.setitimer(signal.ITIMER_PROF, seconds, 0.2)
+    number, timer = getattr(signal, f"SIG{signal_name}"), getattr(signal, f"ITIMER_{timer_name}")
+    previous = signal.signal(number, interrupt)
+    signal.setitimer(timer, seconds, 0.2)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, previous or signal.SIG_DFL)
+        signal.setitimer(timer, 0)
+        signal.signal(number, previous or signal.SIG_DFL)

@@ -1,14 +1,27 @@
-"""`%%needs` and `%%example`: cells that wait for an answer instead of ending in a traceback."""
+"""Cells that wait for an answer, or do without a library, instead of ending in a traceback."""
 
 import ast
 import sys
+from importlib.util import find_spec
 from typing import Any
+
+_AFTER_A_RESTART = "If the kernel has restarted, choose Run > Run All Above Selected Cell."
 
 
 def register() -> None:
     if shell := sys.modules["IPython"].get_ipython():
-        shell.register_magic_function(needs, "cell")
-        shell.register_magic_function(example, "cell")
+        for magic in (needs, requires, example):
+            shell.register_magic_function(magic, "cell")
+
+
+def requires(line: str, cell: str) -> Any:
+    """Run this cell only if the libraries that it names are installed."""
+    from collatelab.learn.screen import say
+
+    if absent := [name for name in line.replace(",", " ").split() if not find_spec(name)]:
+        say("calm", f"Skipped: this cell uses {' and '.join(absent)}, which no exercise needs.")
+        return None
+    return _run(cell)
 
 
 def needs(line: str, cell: str) -> Any:
@@ -20,7 +33,8 @@ def needs(line: str, cell: str) -> Any:
     if waiting := [name for name in names if not guide().works(name, ipython().user_ns)]:
         test = guide().test
         verb = f"passes its {test}" if len(waiting) == 1 else f"pass their {test}s"
-        say("calm", f"Skipped until {' and '.join(waiting)} {verb}.")
+        advice = [] if set(waiting) <= ipython().user_ns.keys() else [_AFTER_A_RESTART]
+        say("calm", f"Skipped until {' and '.join(waiting)} {verb}.", advice)
         return None
     return _run(cell)
 
@@ -33,7 +47,7 @@ def example(line: str, cell: str) -> Any:
 
     name = line.strip()
     if name not in ipython().user_ns:
-        say("calm", f"{name} is not defined yet. Run the cell that defines it first.")
+        say("calm", f"{name} is not defined yet. Run its cell first.", [_AFTER_A_RESTART])
         return None
     try:
         return _run(cell)

@@ -72,7 +72,7 @@ def _damage(text: str, error: json.JSONDecodeError) -> str:
     # A cut may fall inside `false` or an escape, a few characters past the reported place.
     at_end = error.pos >= len(text) - (0 if text.endswith("}") else 6)
     if at_end or error.msg.startswith("Unterminated string"):
-        return f"It is cut off: the upload or the save did not finish. {_AGAIN}"
+        return f"It is cut off: it was not saved or copied to its end. {_AGAIN}"
     return f"It is damaged at line {error.lineno}, column {error.colno}. {_AGAIN}"
 
 

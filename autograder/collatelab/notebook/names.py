@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType
 
 # Cell magics that run their body as ordinary code. The lessons' own only decide whether to.
-_WRAPPER = re.compile(r"\A\s*%%(needs|example|time|capture|prun)\b[^\n]*")
+_WRAPPER = re.compile(r"\A(\s*%%(needs|requires|example|time|capture|prun)\b[^\n]*)+")
 _DEFINITION = re.compile(r"^\s{0,3}(?:def|class)\s+(\w+)", re.MULTILINE)
 _UNPARSEABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
@@ -52,7 +52,7 @@ class Names:
 
 def unwrapped(source: str) -> str:
     """Blank out a wrapping cell magic, keeping the line numbers."""
-    return _WRAPPER.sub("", source)
+    return _WRAPPER.sub(lambda found: "\n" * found[0].count("\n"), source)
 
 
 def essence(source: str) -> str:

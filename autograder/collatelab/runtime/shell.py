@@ -19,7 +19,7 @@ from collatelab.runtime.state import refuse_input
 _NOT_THEIR_FAULT = (ImportError, OSError, EOFError, UsageError)
 
 _IGNORED_LINE_MAGICS = ["pip", "conda", "mamba", "micromamba", "uv", "matplotlib", "debug", "pdb"]
-_IGNORED_CELL_MAGICS = ["needs", "example", "bash", "sh", "script", "debug"]
+_IGNORED_CELL_MAGICS = ["needs", "requires", "example", "bash", "sh", "script", "debug"]
 
 
 class Shell:

@@ -55,7 +55,7 @@ def take_objects(fields: Fields, size: int, shown: int, names: Any) -> list[list
     def is_real(image: int, index: int) -> bool:
         if real:
             return bool(real[1][image, index])
-        # No class has a negative number, so such a label marks filler.
+        # No class has a negative number, so such a label marks padding.
         return not ("labels" in columns and columns["labels"][image][index] < 0)
 
     return [

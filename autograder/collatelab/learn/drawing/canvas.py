@@ -32,12 +32,31 @@ def picture(heading: str, notes: list[str], alt: str, draw: Callable[[Figure], N
         html = (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f'<div style="font-family:monospace;font-weight:bold">{escape(heading)}</div>'
-            f'<img src="data:image/png;base64,{png}" alt="{escape(alt)}" style="max-width:100%">'
+            f"{_image(png, alt)}"
             f'<div style="font-size:12px">{escape(" ".join(notes))}</div></div>'
         )
         return {"text/html": html, "image/png": png}
 
     return View("\n".join([heading, alt, *notes]), render)
+
+
+def figure_view(figure: Figure, alt: str) -> View:
+    """A figure that pyplot has made, which by itself would have no alt text."""
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
+    png = _encoded(figure)
+    return View(alt, lambda: {"text/html": _image(png, alt), "image/png": png})
+
+
+def _image(png: str, alt: str) -> str:
+    return f'<img src="data:image/png;base64,{png}" alt="{escape(alt)}" style="max-width:100%">'
+
+
+def _encoded(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=90, bbox_inches="tight")
+    return base64.b64encode(buffer.getvalue()).decode("ascii")
 
 
 def _png(draw: Callable[[Figure], None]) -> str:
@@ -46,14 +65,12 @@ def _png(draw: Callable[[Figure], None]) -> str:
 
     style: dict[Any, Any] = {"font.size": 9, "axes.titlesize": 9, "text.parse_math": False}
     style |= {"hatch.color": HATCH_COLOUR}
-    buffer = io.BytesIO()
     # A warning, about a missing glyph say, would go to stderr, and nbgrader scores that as 0.
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         figure = Figure(layout="constrained")
         draw(figure)
-        figure.savefig(buffer, format="png", dpi=90, bbox_inches="tight")
-    return base64.b64encode(buffer.getvalue()).decode("ascii")
+        return _encoded(figure)
 
 
 def panels(figure: Figure, count: int, columns: int, size: tuple[float, float]) -> list[Axes]:
@@ -106,7 +123,7 @@ def shade(axes: Axes, region: np.ndarray, colour: str, hatch: str = "") -> None:
         axes.add_artist(PathPatch(path, facecolor=colour, alpha=0.4, linewidth=0))
 
 
-def hatch_filler(axes: Axes, real: np.ndarray) -> None:
+def hatch_padding(axes: Axes, real: np.ndarray) -> None:
     shade(axes, ~real, HATCH_COLOUR, "//")
 
 

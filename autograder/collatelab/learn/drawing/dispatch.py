@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from collatelab.core.errors import UserError
+from collatelab.learn.drawing.canvas import figure_view
 from collatelab.learn.drawing.fields import (
     Fields,
     as_mapping,
@@ -36,15 +37,16 @@ def show(
     names: Any = None,
     time_first: bool | None = None,
     limit: int = 8,
+    alt: str = "",
 ) -> None:
     """Draw a batch, a list of samples or one sample. A terminal gets text in place of pictures.
 
     It knows sequences (padded, ragged or in pairs), masks, volumes, audio, graphs, images and
     detection targets with (x1, y1, x2, y2) boxes. Anything else is listed field by field.
 
-    Filler is hatched when a mask or lengths come with the batch, as in `(padded, lengths)` or
-    a dict with "mask". It is never guessed from the pad value. Padded boxes are left out:
-    those that a mask rules out or, without one, those with a negative label.
+    Padding is hatched when a mask comes with the batch, or lengths that are named as such. It is
+    never guessed. Padded boxes are left out: those that a mask rules out or, without one, those
+    with a negative label.
 
     mask, lengths  for a tensor that comes alone. For `(src, trg)`, give a pair of either.
     vocabulary     a list or dict of id -> word, to show tokens as words. For `(src, trg)`,
@@ -54,7 +56,10 @@ def show(
     time_first     True if sequences are [L, B]. `(src [S, B], trg [T, B])` is seen to be so
                    without it, unless S equals T.
     limit          how many samples to draw, up to 64
+    alt            for a matplotlib figure, which is shown as it is: what it shows, in words
     """
+    if hasattr(batch, "savefig"):
+        return publish(figure_view(batch, alt))
     if not isinstance(limit, int) or not 1 <= limit <= MAX_LIMIT:
         raise UserError(f"show draws from 1 to {MAX_LIMIT} samples, so limit cannot be {limit!r}.")
     for argument, lookup in [("vocabulary", vocabulary), ("names", names)]:
@@ -62,7 +67,7 @@ def show(
             raise UserError(f"show needs a list or a dict as {argument}, not {describe(lookup)}.")
     for given in (mask, lengths):
         if given is not None:
-            batch = _with_filler(batch, given, time_first)
+            batch = _with_padding(batch, given, time_first)
             break
     for view in views_of(batch, Options(vocabulary, names, time_first, limit)):
         publish(view)
@@ -88,7 +93,7 @@ def _take_views(fields: Fields, options: Options, nesting: int) -> list[View]:
     return views
 
 
-def _with_filler(batch: Any, given: Any, time_first: bool | None) -> Fields:
+def _with_padding(batch: Any, given: Any, time_first: bool | None) -> Fields:
     """The batch as a dict that includes the mask or lengths that were given beside it."""
     if as_tensor(batch) is not None:
         kind, tensor = _checked(batch, given, bool(time_first))
@@ -122,5 +127,5 @@ def _checked(padded: Any, given: Any, time_first: bool | None) -> tuple[str, tor
     raise UserError(
         f"This {describe(given)} is neither a mask nor the lengths of a batch of "
         f"{describe(padded)}. Lengths are one integer for each sample, none beyond the padded "
-        "size. If time is the first axis, pass time_first=True."
+        "size. If time is the first dimension, pass time_first=True."
     )

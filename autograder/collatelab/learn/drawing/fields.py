@@ -129,7 +129,7 @@ def find_mask(fields: Fields, shape: tuple[int, ...]) -> tuple[str, torch.Tensor
     for name, value in fields.items():
         tensor = as_tensor(value)
         if tensor is None or tensor.shape != shape or "padding" in name:
-            continue  # A "padding mask" is True on the filler, the other way round from ours.
+            continue  # A "padding mask" is True on the padding, the other way round from ours.
         if name.endswith("mask") or (is_unnamed(name) and tensor.dtype == torch.bool):
             return name, tensor != 0
     return None
@@ -140,21 +140,14 @@ def find_lengths(fields: Fields, padded: torch.Tensor) -> tuple[str, torch.Tenso
     size, width = padded.shape[:2]
     for name, value in fields.items():
         lengths = vector(value, size)
-        if lengths is None or not size or not is_integer(lengths):
+        # `(padded, lengths)` and `(ids, labels)` look alike, so only a name can tell.
+        is_named = name.endswith(("length", "lengths"))
+        if lengths is None or not (size and is_named and is_integer(lengths)):
             continue
         lengths = lengths.long()
         if lengths.min() < 0 or lengths.max() > width:
             continue
-        mask = torch.arange(width) < lengths[:, None]
-        if name.endswith(("length", "lengths")):
-            return name, mask
-        # `(padded, lengths)` and `(features, labels)` have the same shapes. Only the first
-        # has one value all through what would be its filler.
-        if is_unnamed(name):
-            filler = padded[~mask].double().nan_to_num().flatten()
-            full_row = padded.dtype == torch.int64 and lengths.max() == width
-            if full_row or (filler == filler[:1]).all():
-                return name, mask
+        return name, torch.arange(width) < lengths[:, None]
     return None
 
 

@@ -143,7 +143,7 @@ def _dense(fields: Fields, options: Options) -> View | None:
         del fields[told[0]]
         masks = list(told[1][:shown].numpy())
         share = 1 - (told[1].sum(1) ** 2).sum() / stacked.numel()
-        notes.insert(0, f"Hatched: filler, {share:.0%} of the adjacency matrices.")
+        notes.insert(0, f"Hatched: padding, {share:.0%} of the adjacency matrices.")
     arrays = [matrix.float().numpy() for matrix in matrices]
     offsets = accumulate(map(len, xs), initial=0)
     joined = _Joined(
@@ -165,7 +165,7 @@ def _dense(fields: Fields, options: Options) -> View | None:
             _draw_joined(above, alone, np.zeros((1, 2)))
             canvas.set_title(above, captions[graph], f"graph {graph}: {joined.summary(graph)}")
             below.imshow(array, "Blues", vmin=low, vmax=high, extent=canvas.edges_of(array))
-            canvas.hatch_filler(below, mask[:, None] & mask)
+            canvas.hatch_padding(below, mask[:, None] & mask)
             canvas.write_numbers(below, array)
             canvas.whole_ticks(below)
 

@@ -11,7 +11,7 @@ _PLAIN = "background:none;border:none;"
 _BOX = "padding:3px 6px;min-width:1.6em;text-align:center;white-space:nowrap;line-height:1.25;"
 _REAL = _BOX + "border:1px solid #888;background:rgba(70,140,230,0.16);"
 # The dashes and italics remain where a viewer strips the gradient.
-_FILLER = _BOX + (
+_PADDING = _BOX + (
     "border:1px dashed #888;font-style:italic;background:repeating-linear-gradient(135deg,"
     "rgba(128,128,128,0.4) 0 1.5px,transparent 1.5px 6px);"
 )
@@ -23,7 +23,7 @@ _EDGE = _PLAIN + "padding:3px 8px;font-weight:normal;white-space:nowrap;opacity:
 class Cell:
     lines: tuple[str, ...]
     word: str | None = None
-    filler: bool = False
+    padding: bool = False
     ignored: bool = False
 
 
@@ -35,7 +35,7 @@ class Grid:
     corner: str
     rows: list[list[Cell]]
     details: dict[str, list[str]]
-    filler_note: str
+    padding_note: str
     notes: list[str]
 
     @property
@@ -46,7 +46,7 @@ class Grid:
         return View(self._text(), lambda: {"text/html": self._html()})
 
     def _footer(self, marking: str) -> str:
-        legend = [f"{marking}: {self.filler_note}"] if self.filler_note else []
+        legend = [f"{marking}: {self.padding_note}"] if self.padding_note else []
         return " ".join(legend + self.notes)
 
     def _text(self) -> str:
@@ -79,15 +79,15 @@ class Grid:
 
 def _cell_text(cell: Cell) -> str:
     text = cell.word or ",".join(cell.lines)
-    return f"({text})" if cell.filler else f"{text} "
+    return f"({text})" if cell.padding else f"{text} "
 
 
 def _cell_html(cell: Cell) -> str:
     content = "<br>".join(map(escape, cell.lines))
     if cell.word is not None:
         content = f'{escape(cell.word)}<br><span style="font-size:10px">{content}</span>'
-    if cell.filler:
-        return f'<td style="{_FILLER}" title="filler">{content}</td>'
+    if cell.padding:
+        return f'<td style="{_PADDING}" title="padding">{content}</td>'
     return f'<td style="{_IGNORED if cell.ignored else _REAL}">{content}</td>'
 
 

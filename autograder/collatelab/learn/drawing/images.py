@@ -91,7 +91,7 @@ def _view(name: str, title: str, fields: Fields, options: Options) -> View:
     ) == 1:
         del fields[found[0]]
         masks = list(found[1][:shown].numpy())
-        notes.insert(0, f"Hatched: filler, {(~found[1]).float().mean():.0%} of the pixels.")
+        notes.insert(0, f"Hatched: padding, {(~found[1]).float().mean():.0%} of the pixels.")
     objects = take_objects(fields, size, shown, options.names)
     captions = titles(take_details(fields, size, shown, options), shown)
 
@@ -119,7 +119,7 @@ def _view(name: str, title: str, fields: Fields, options: Options) -> View:
             pixels = np.nan_to_num((array - low) / (high - low)).clip(0, 1)
             pixels = pixels.repeat(3, axis=2) if array.shape[2] == 1 else pixels[..., :3]
             axes.imshow(pixels, extent=canvas.edges_of(pixels))
-            canvas.hatch_filler(axes, masks[index])
+            canvas.hatch_padding(axes, masks[index])
             if array.shape[2] == 1:
                 canvas.write_numbers(axes, array[..., 0])
             draw_objects(axes, things[index], labels)

@@ -37,7 +37,7 @@ class _Sequences:
     size: int
     time_first: bool = False
     mask: torch.Tensor | None = None
-    filler_note: str = ""
+    padding_note: str = ""
 
 
 def sequence_views(fields: Fields, options: Options) -> list[View]:
@@ -64,7 +64,6 @@ def sequence_views(fields: Fields, options: Options) -> list[View]:
     first, details = found[0], {}
     if not first.time_first:
         details = take_details(fields, first.size, len(first.rows), options)
-        details = {"length" if is_unnamed(k) and k in sources else k: v for k, v in details.items()}
     views = []
     for index, sequences in enumerate(found):
         words = options.names if is_detection else _vocabulary(options, sequences.name, index)
@@ -109,7 +108,7 @@ def _is_ragged(value: Any, limit: int) -> bool:
 
 
 def _companions(name: str, fields: Fields, data: dict[str, torch.Tensor]) -> Fields:
-    """The fields that may describe the filler of this one: "src_mask" is never about "trg"."""
+    """The fields that may describe the padding of this one: "src_mask" is never about "trg"."""
     own, general = {}, {}
     for other, value in fields.items():
         owner = other.rpartition("_")[0]
@@ -125,7 +124,7 @@ def _companions(name: str, fields: Fields, data: dict[str, torch.Tensor]) -> Fie
 def _read_padded(
     name: str, value: Any, tensor: torch.Tensor, others: Fields, time_first: bool, options: Options
 ) -> tuple[_Sequences, str | None]:
-    """The sequences, and the name of the field that tells their filler."""
+    """The sequences, and the name of the field that tells their padding."""
     mask = find_mask(others, tensor.shape[:2])
     if time_first:
         tensor = tensor.transpose(0, 1)
@@ -141,15 +140,15 @@ def _read_padded(
     limit = MAX_STEPS if is_mask and len(tensor) == tensor.shape[1] else options.limit
     found = _Sequences(name, heading(name, value), list(tensor[:limit]), len(tensor), time_first)
     if is_mask:
-        found.mask, found.filler_note = tensor[:limit], "False."
+        found.mask, found.padding_note = tensor[:limit], "False."
     elif told:
         source, real = told
-        filler, total = int((~real).sum()), real.numel()
-        by = ("the mask" if mask else "the lengths") if is_unnamed(source) else repr(source)
+        padding, total = int((~real).sum()), real.numel()
+        by = "the mask" if is_unnamed(source) else repr(source)
         found.mask = real[:limit]
-        found.filler_note = (
-            f"filler, going by {by}: {filler:,} of {total:,} positions"
-            f" ({filler / max(total, 1):.0%})."
+        found.padding_note = (
+            f"padding, going by {by}: {padding:,} of {total:,} positions"
+            f" ({padding / max(total, 1):.0%})."
         )
         return found, source
     return found, None
@@ -172,7 +171,7 @@ def _vocabulary(options: Options, name: str, index: int) -> Any:
 def _cell(value: Any, real: bool, words: Any) -> Cell:
     if isinstance(value, list):
         more = ["..."] * (len(value) > MAX_FEATURES)
-        return Cell((*map(cell_text, value[:MAX_FEATURES]), *more), filler=not real)
+        return Cell((*map(cell_text, value[:MAX_FEATURES]), *more), padding=not real)
     ignored = isinstance(value, int) and value == IGNORE_INDEX
     return Cell((cell_text(value),), name_of(words, value), not real, ignored)
 
@@ -185,10 +184,12 @@ def _grid(found: _Sequences, details: dict[str, list[str]], words: Any) -> Grid:
         rows.append([_cell(value, is_real, words) for value, is_real in zip(values.tolist(), real)])
     notes = cut_note(len(rows), found.size, "sample" if found.time_first else "row")
     notes += cut_note(MAX_STEPS, max(map(len, found.rows), default=0), "position")
+    if found.mask is None and any(map(is_unnamed, details)) and len(set(map(len, rows))) == 1:
+        notes.append("To see which cells are padding, call show(padded, lengths=lengths).")
     if "label" in found.name and any(cell.ignored for row in rows for cell in row):
         notes.insert(0, f"The loss ignores {IGNORE_INDEX}.")
     if found.time_first:
         rows = [list(step) for step in zip(*rows)]
         notes.insert(0, "Time first: each column is a sample.")
     corner = "step" if found.time_first else "row"
-    return Grid(found.heading, corner, rows, details, found.filler_note, notes)
+    return Grid(found.heading, corner, rows, details, found.padding_note, notes)

@@ -40,7 +40,7 @@ def volume_views(fields: Fields, options: Options) -> list[View]:
             continue
         if samples[0].dtype == torch.bool or name.endswith("mask"):
             continue
-        told = None if tensor is None else _find_filler(fields, tensor)
+        told = None if tensor is None else _find_padding(fields, tensor)
         # A batch of three-slice volumes has the shape of colour images; its lengths tell.
         by_lengths = told and told[0] == "lengths" and len(fields) <= 3
         if by_lengths or not all(_is_picture(sample) for sample in samples):
@@ -62,7 +62,7 @@ def _is_one_volume(name: str, tensor: torch.Tensor, fields: Fields) -> bool:
     return name in IMAGE_KEYS or tensor.dtype == torch.int16 or large
 
 
-def _find_filler(fields: Fields, padded: torch.Tensor) -> tuple[str, torch.Tensor] | None:
+def _find_padding(fields: Fields, padded: torch.Tensor) -> tuple[str, torch.Tensor] | None:
     """A mask `[B, L]` for `padded [B, L, *]`, and the field that it comes from."""
     if full := find_mask(fields, padded.shape):
         return full[0], full[1].flatten(2).any(2)
@@ -86,7 +86,7 @@ class _Rows:
         if told:
             del fields[told[0]]
             self.real = list(told[1][:shown].numpy())
-            self.notes.insert(0, f"Hatched: filler, {(~told[1]).float().mean():.0%} of the batch.")
+            self.notes.insert(0, f"Hatched: padding, {(~told[1]).float().mean():.0%} of the batch.")
         self.captions = titles(take_details(fields, size, shown, options), shown)
 
     def summaries(self, unit: str) -> list[str]:
@@ -105,7 +105,7 @@ def _volume_view(title: str, volumes: list[torch.Tensor], rows: _Rows) -> View:
         for index, (axes, side) in enumerate(zip(panels, sides)):
             extent = canvas.edges_of(side)
             image = axes.imshow(side, "gray", vmin=low, vmax=high, aspect="auto", extent=extent)
-            canvas.hatch_filler(axes, np.broadcast_to(rows.real[index][:, None], side.shape))
+            canvas.hatch_padding(axes, np.broadcast_to(rows.real[index][:, None], side.shape))
             canvas.write_numbers(axes, side)
             canvas.whole_ticks(axes)
             axes.set(ylim=(max(map(len, sides)), 0), xticks=[], ylabel="slice", frame_on=False)
@@ -161,8 +161,8 @@ def _audio_view(title: str, waves: list[torch.Tensor], rows: _Rows) -> View:
                     np.maximum.reduceat(channel, starts),
                 )
                 axes.fill_between(starts, lows, highs, color=colour, linewidth=0.8)
-            filler = ~rows.real[index]
-            for start, end in np.flatnonzero(np.diff(filler, prepend=0, append=0)).reshape(-1, 2):
+            padding = ~rows.real[index]
+            for start, end in np.flatnonzero(np.diff(padding, prepend=0, append=0)).reshape(-1, 2):
                 axes.axvspan(start, end, lw=0, fc="none", ec=canvas.HATCH_COLOUR, hatch="//")
             axes.set(xlim=(0, longest), ylim=(-peak, peak))
             axes.tick_params(labelbottom=axes is panels[-1])
