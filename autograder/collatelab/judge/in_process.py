@@ -20,12 +20,11 @@ def in_this_process(
 ) -> Runner:
     def runner(request: Request) -> list[Observation]:
         started: list[int] = []
+        overworked = f"it used more than {seconds:g} seconds of CPU time"
         waiting = seconds * _WAITING_FACTOR
         try:
             with (
-                _limit(
-                    "PROF", "PROF", seconds, f"it used more than {seconds:g} seconds of CPU time"
-                ),
+                _limit("PROF", "PROF", seconds, overworked),
                 _limit("ALRM", "REAL", waiting, f"it was still waiting after {waiting:g} seconds"),
             ):
                 return observe(answer, request, started.append, namespace)
