@@ -15,6 +15,7 @@ from PIL import Image
 from torch import ones, tensor, zeros
 
 from collatelab import data
+from collatelab.learn.drawing.canvas import figure_view
 from collatelab.learn.drawing.layout import place_nodes
 
 ORANGE, SKY_BLUE = (230, 159, 0), (86, 180, 233)

@@ -37,7 +37,7 @@ def test_check_and_grade_charge_the_slip_once(warm_launcher, answers, scores, mi
     graded = grade(warm_launcher, answered(**answers)).exercises
     for first, second in (checked(answers), (graded[0], graded[2])):
         assert ([first.score, second.score], second.mistakes) == (scores, mistakes)
-        assert "a right answer took its place" in second.notes[0]
+        assert "right results stood in" in second.notes[0]
         assert second.under("fields").score < 2.65
 
 

@@ -6,6 +6,7 @@ import torch
 from collatelab.authoring.answers import verdict_on
 from collatelab.authoring.credit_proof import clause_problems, junk_problems
 from collatelab.authoring.verify import grading_problems
+from collatelab.course import catalog
 from collatelab.exercise import Exercise, call
 from collatelab.judge.cases import draw_cases
 from support.wrong_answers import verdict
@@ -102,3 +103,19 @@ def test_verify_finds_junk_that_no_property_looks_at():
     exercise.cases("basics")(lambda rng: [call([[1, 2]]), call([[3], [4]])])
     assert "With count zeroed, it earns 100%, past 90%." in list(junk_problems(exercise, 0))
     assert list(junk_problems(toy(), 0)) == []
+
+
+def test_two_misnamed_keys_are_one_slip_of_form():
+    code = catalog.lesson_of("text_collate").cell("answer", "text_collate").source
+    result = verdict("text_collate", code.replace('"length":', '"n":').replace('"label":', '"y":'))
+    assert (result.band, result.mistakes) == ("slip", ["other-key-name"])
+    assert '"n" should be "length"' in result.message and '"y" should be "label"' in result.message
+
+
+def test_a_point_is_not_called_kept_where_its_words_do_not_hold():
+    code = catalog.lesson_of("pad_batch").cell("answer", "pad_batch").source
+    left = verdict(
+        "pad_batch", code.replace(": len(sequence)]", "padded.shape[1] - len(sequence) :]")
+    )
+    assert left.mistakes == ["padded-on-the-left"] and left.band == "slip"
+    assert not any(c.state == "kept" and "then padding" in c.words for c in left.clauses)

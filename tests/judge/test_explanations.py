@@ -76,6 +76,17 @@ def test_an_iterator_in_place_of_a_list_is_a_slip_of_form():
     assert result.band == "slip" and "generator" in result.message
 
 
+def test_a_call_that_mutates_its_input_is_not_said_to_pass():
+    result = pad(after="padded = padded.squeeze(0); sequences.append(None)")
+    assert result.condition.startswith("This fault shows only when") and not result.passing_call
+
+
+def test_a_condition_must_hold_under_each_kind_of_call():
+    code = """def lengths_to_mask(lengths, max_len=None):
+    return torch.arange(int(lengths.max()) if max_len is None else max_len) <= lengths[:, None]"""
+    assert "more than one row" not in (verdict("lengths_to_mask", code).condition or "")
+
+
 def test_an_answer_that_always_fails_gets_no_condition():
     assert pad(after="lengths = lengths + 1").condition is None
 

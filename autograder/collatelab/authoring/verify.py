@@ -18,6 +18,7 @@ from collatelab.core.values.plain import Array, Plain
 from collatelab.course.assignment import Assignment
 from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import Case, draw_cases
+from collatelab.judge.faults import field_names
 from collatelab.judge.field_credit import telling_fields
 from collatelab.judge.verdict import examine
 from collatelab.notebook.solutions import starter
@@ -55,7 +56,13 @@ def grading_problems(exercise: Exercise, solution: Any, seed: int) -> Iterator[s
             yield f"{label} does not pass: {outcome_text(result)}"
     for mistake in exercise.mistakes:
         result = verdict_on_mistake(exercise, mistake, seed)
-        if result.passed or result.mistake != mistake.name:
+        if result.passed and mistake.edit:
+            case = draw_cases(exercise, seed)[0]
+            yield (
+                f"The edit {mistake.name} changes no result, or raises. Its fields are "
+                f"{field_names(case)}, and its arguments {list(case.arguments)}."
+            )
+        elif result.passed or result.mistake != mistake.name:
             yield f"The mistake {mistake.name} is not found under its name: {outcome_text(result)}"
         elif len(result.evidence.call) > LONGEST_CALL:
             yield f"The mistake {mistake.name} needs a small case that shows it."

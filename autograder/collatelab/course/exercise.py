@@ -3,8 +3,9 @@
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
+from collatelab.core.errors import no_such
 from collatelab.core.result import Band
 from collatelab.core.values.plain import Raised
 from collatelab.core.values.text import source
@@ -150,7 +151,7 @@ class Exercise:
         """Add a wrong answer. With `manner`, its name goes to any answer that lacks that manner."""
 
         def add(answer: AnswerT) -> AnswerT:
-            self.mistakes.append(Mistake(name, explanation, answer, convention, manner, band, form))
+            self._add(Mistake(name, explanation, answer, convention, manner, band, form))
             return answer
 
         return add
@@ -178,7 +179,12 @@ class Exercise:
         for mistake in mistakes:
             if mistake.edit and not self.probe and not isinstance(self.reference, type):
                 mistake = replace(mistake, answer=mistake.edit.made_to(self.reference, self.fields))
-            self.mistakes.append(replace(mistake, band=band))
+            self._add(replace(mistake, band=band))
+
+    def _add(self, mistake: Mistake) -> None:
+        if mistake.band not in (None, *get_args(Band)):
+            raise no_such("band", str(mistake.band), get_args(Band))
+        self.mistakes.append(mistake)
 
     def feature(
         self,

@@ -1,13 +1,15 @@
 """Line an output up with another, past differences of form, and keep what still differs."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 
 import numpy as np
 
 from collatelab.core.values.compare import first_difference, is_image, unequal
 from collatelab.core.values.plain import ITERATORS, Array, Plain, Raised, Record
-from collatelab.core.values.text import source
+from collatelab.core.values.text import clip, source
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import WHOLE, expected_fields, split
 
@@ -15,7 +17,7 @@ _NUMBERS = (bool, int, float)
 _KINDS = {bool: "a bool", int: "an int", float: "a float", list: "a list", tuple: "a tuple"}
 # float32 and float64 agree to about this.
 _CAST_TOLERANCE = 1e-6
-_MOST_REORDERED = 64
+_MOST_REORDERED, _MOST_MISNAMED = 64, 4
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,12 @@ def _put_right(
     wanted: dict[str, Plain], fields: dict[str, Plain], is_dict: bool
 ) -> tuple[dict[str, Plain], list[Relation]]:
     missing, extra = [n for n in wanted if n not in fields], [n for n in fields if n not in wanted]
-    if len(missing) == len(extra) == 1 and _look_alike(wanted[missing[0]], fields[extra[0]]):
-        sentence = f"The key {source(extra[0])} should be {source(missing[0])}."
-        renamed = {missing[0] if name == extra[0] else name: fields[name] for name in fields}
-        return renamed, [Relation("other-key-name", sentence, is_form=True)]
+    if meant := _meant(missing, extra, wanted, fields):
+        sentence = " ".join(
+            f"The key {source(key)} should be {source(meant[key])}." for key in meant
+        )
+        renamed = {meant.get(name, name): value for name, value in fields.items()}
+        return renamed, [Relation("other-key-name", clip(sentence, 300), is_form=True)]
     if not is_dict and len(wanted) > 1:
         for first, second in ((a, b) for a in wanted for b in wanted if a < b):
             crossed = [(wanted[first], fields[second]), (wanted[second], fields[first])]
@@ -131,6 +135,22 @@ def _put_right(
                 swapped = fields | {first: fields[second], second: fields[first]}
                 return swapped, [Relation("results-swapped", sentence, is_form=True)]
     return fields, []
+
+
+def _meant(
+    missing: list[str], extra: list[str], wanted: dict[str, Plain], fields: dict[str, Plain]
+) -> dict[str, str]:
+    """The key that each extra one stands for, if they all stand for one."""
+    if not len(missing) == len(extra) <= _MOST_MISNAMED:
+        return {}
+
+    def rank(order: tuple[str, ...]) -> float:
+        return sum(SequenceMatcher(None, a, str(b)[:80]).ratio() for a, b in zip(missing, order))
+
+    for order in sorted(itertools.permutations(extra), key=rank, reverse=True):
+        if all(_look_alike(wanted[a], fields[b]) for a, b in zip(missing, order)):
+            return dict(zip(order, missing))
+    return {}
 
 
 def _likeness(pairs: list[tuple[Plain, Plain]]) -> int:

@@ -10,7 +10,7 @@ from collatelab.judge.faults import EXTRA_KEYS, WHOLE
 from collatelab.judge.field_credit import telling_fields
 from collatelab.judge.outcomes import Check
 
-FORM = Clause("The result has the types, dtypes and layout that the contract gives.")
+FORM = Clause("The result has the contract's form: its keys, types, layout and conventions.")
 NO_SIDE_EFFECTS = Clause("There are no side effects.")
 
 

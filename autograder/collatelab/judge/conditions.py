@@ -7,6 +7,7 @@ from collatelab.core.values.plain import Raised
 from collatelab.course.exercise import Feature
 from collatelab.judge.cases import Case
 from collatelab.judge.credit import Charge
+from collatelab.judge.faults import field_names
 from collatelab.judge.features import features_of
 from collatelab.judge.outcomes import Outcome, Runner, run_cases
 from collatelab.judge.prediction import predicted
@@ -14,7 +15,7 @@ from collatelab.judge.relations import compared, related
 from collatelab.judge.shrinking import is_in_contract
 
 _MOST_TRIED = 4
-_MOST_WITNESSES, _LARGEST_WITNESS = 2, 4000  # bytes
+_MOST_WITNESSES, _LARGEST_WITNESS = 5, 4000  # bytes
 # Of the cases that have a feature, this share must fail, or it explains too little.
 _LEAST_FAILING = 0.5
 
@@ -35,12 +36,13 @@ def condition_of(
     """`shown` has the fault. `others` are the answer's other faults."""
     if shown.call.paste or shown.group.slow:
         return None  # a changed call could not be written out, or would start processes
-    failing = list(dict(fault.checks))
+    failing, names = list(dict(fault.checks)), {name for _, name in fault.checks}
     clear = [
         outcome.case
         for outcome in outcomes
         if outcome.case not in failing
         and outcome.case.group.probe is shown.group.probe
+        and not names.isdisjoint(field_names(outcome.case))
         and not (outcome.faults and isinstance(outcome.seen.output, Raised))
     ]
     ranked = []
@@ -50,16 +52,22 @@ def condition_of(
             if len(failing) >= _LEAST_FAILING * (len(failing) + spared):
                 ranked.append((spared, feature))
     small = [c for c in failing if c is not shown and len(c.trial.packed) < _LARGEST_WITNESS]
-    witnesses = small[-_MOST_WITNESSES:]
+    # The more they differ, the likelier one is to show that the feature is not the cause.
+    kinds = {(c.group, len(c.call.args), *c.call.kwargs): c for c in small}
+    witnesses = list(dict.fromkeys([*kinds.values(), *small[-2:]]))[:_MOST_WITNESSES]
     for _, feature in sorted(ranked, key=lambda each: each[0])[:_MOST_TRIED]:
         # Taking it out changes other things too, so it must cure other failing cases as well.
         cases = _without(feature, shown)
         more = [case for other in witnesses if cases for case in _without(feature, other)]
         tried = run_cases(runner, cases + more)
         if tried and all(_is_cured(outcome, fault, others) for outcome in tried):
-            passing = [outcome.case for outcome in tried[: len(cases)] if not outcome.faults]
+            passing = [o.case for o in tried[: len(cases)] if _passes(o)]
             return Condition(feature.words, min(passing, key=lambda c: len(c.paste), default=None))
     return None
+
+
+def _passes(outcome: Outcome) -> bool:
+    return not outcome.faults and not any(map(outcome.side_effect, outcome.case.exercise.manners))
 
 
 def _is_cured(outcome: Outcome, fault: Charge, others: Sequence[Charge]) -> bool:

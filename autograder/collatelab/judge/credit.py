@@ -1,6 +1,6 @@
 """The "ideas" rule: a score says how much of the exercise's point the answer has."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from collatelab.core.result import Band, ClauseResult
 from collatelab.core.values.plain import Raised
 from collatelab.course.exercise import Clause, Exercise, Manner
 from collatelab.judge.cases import Case
-from collatelab.judge.clauses import NO_SIDE_EFFECTS, Gravity, Rubric
+from collatelab.judge.clauses import FORM, NO_SIDE_EFFECTS, Gravity, Rubric
 from collatelab.judge.diagnosis import Diagnosis, Finding
 from collatelab.judge.effort import does_no_work, is_constant, share_of_basics, shows_work
 from collatelab.judge.outcomes import Check, Outcome
@@ -21,7 +21,7 @@ BANDS: dict[Band, tuple[float, float]] = {
     "no-work": (0.0, 0.15),
     "zero": (0.0, 0.0),
 }
-_SLIP_COST, _ORDINARY_COST, _COST_AFTER_MISSING = 0.1, 0.25, 0.05
+_SLIP_COST, _ORDINARY_COST, _COST_OF_ANOTHER = 0.1, 0.25, 0.05
 # Relations that an exam's contracts differ by, as its named conventions do.
 _CONVENTIONS = ("dimensions-swapped", "mask-inverted")
 
@@ -68,11 +68,15 @@ def _band(rubric: Rubric, outcomes: Sequence[Outcome], charges: list[Charge]) ->
     broken = {charge.clause: charge.gravity for charge in reversed(charges)}
     ordinary = [outcome for outcome in outcomes if rubric.is_ordinary(outcome.case)]
     basics = [outcome for outcome in ordinary if outcome.case.is_basic]
-    if any(outcome.faults for outcome in basics) and len(basics) > 1 and is_constant(basics):
+    # An error on all the basics is no constant, if other ordinary data gets a result.
+    alike = ordinary if isinstance(basics[0].seen.output, Raised) else basics
+    if any(outcome.faults for outcome in basics) and len(basics) > 1 and is_constant(alike):
         return "zero", 0.0
     missed = [charge for charge in charges if charge.gravity == Gravity.POINT]
     if not missed:
         cost = sum(_SLIP_COST if g == Gravity.SLIP else _ORDINARY_COST for g in broken.values())
+        named = Counter(c.clause for c in charges if c.finding and c.finding.mistake)
+        cost += _COST_OF_ANOTHER * (named.total() - len(named))
         return "slip", max(1 - cost, BANDS["slip"][0])
     mistakes = [charge.finding.mistake for charge in missed if charge.finding]
     is_baseline = any(mistake and mistake.band == "no-work" for mistake in mistakes)
@@ -82,7 +86,7 @@ def _band(rubric: Rubric, outcomes: Sequence[Outcome], charges: list[Charge]) ->
     least, most = BANDS["misses"]
     if not all(charge.finding or shows_work(charge.clause, outcomes) for charge in missed):
         return "misses", least
-    return "misses", max(most - _COST_AFTER_MISSING * (len(broken) - 1), least)
+    return "misses", max(most - _COST_OF_ANOTHER * (len(broken) - 1), least)
 
 
 def _named(exercise: Exercise, rubric: Rubric, diagnosis: Diagnosis) -> list[Charge]:
@@ -128,11 +132,25 @@ def _clause_results(
     touched = {
         rubric.broken_by((outcome.case, name))[1] for outcome in outcomes for name in outcome.faults
     }
+    is_missed = any(charge.gravity == Gravity.POINT for charge in charges)
+    # A point's words still hold of a list or another dtype, but not of another convention.
+    untrue = {
+        name
+        for charge in charges
+        if charge.clause is not FORM or (charge.finding and not _keeps_the_words(charge.finding))
+        for _, name in charge.checks
+    }
     results = []
     for clause in dict.fromkeys([*rubric.points, *rubric.others, *charged]):
-        # A point that fails only in form is kept: that is what makes the fault a slip.
-        is_missed = any(charge.gravity == Gravity.POINT for charge in charges)
-        follows = clause in touched and (is_missed or not clause.is_point)
+        follows = clause in touched
+        if clause.is_point:
+            follows = is_missed or bool(untrue.intersection(clause.fields or untrue))
         state = "broken" if clause in charged else "follows" if follows else "kept"
         results.append(ClauseResult(clause.words, clause.is_point, state))  # type: ignore[arg-type]
     return tuple(results)
+
+
+def _keeps_the_words(finding: Finding) -> bool:
+    mistake = finding.mistake
+    is_convention = finding.named.is_convention or finding.named.name in _CONVENTIONS
+    return not is_convention and not (mistake and mistake.is_form)

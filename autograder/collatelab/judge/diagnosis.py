@@ -168,7 +168,7 @@ class _Search:
     def findings(self, fit: _Fit) -> list[Finding]:
         found = []
         for mistake in fit.mistakes:
-            is_form = mistake.is_form or mistake.is_convention
+            is_form = mistake.is_form or (mistake.is_convention and mistake.band != "misses")
             checks = {
                 (case, name): is_form
                 or differs_only_in_form(case, predicted(case, [mistake]), name)

@@ -163,7 +163,8 @@ def _name_of(exercise: Exercise, charge: Charge) -> NamedMistake | None:
 
 
 def _with_names(result: ExerciseResult, named: Sequence[NamedMistake | None]) -> ExerciseResult:
-    known = tuple(filter(None, named))
+    by_words = {each.explanation: each for each in reversed(named) if each}
+    known = tuple(each for each in named if each and by_words[each.explanation] is each)
     result = replace(result, named=known, is_lead_named=named[0] is not None)
     if not known:
         return result
@@ -184,7 +185,7 @@ def _with_condition(
     faults = [charge for charge in charges if charge.checks]
     for fault in faults[:_MOST_CONDITIONS_SOUGHT]:
         others = [each for each in faults if each is not fault]
-        opening = "This fault shows" if others else "It fails"
+        opening = "This fault shows" if len(charges) > 1 else "It fails"
         if fault is not faults[0]:
             if not fault.finding:
                 continue

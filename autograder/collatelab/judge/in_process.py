@@ -37,10 +37,8 @@ def in_this_process(
 @contextlib.contextmanager
 def _limit(signal_name: str, timer_name: str, seconds: float, reason: str) -> Iterator[None]:
     """Windows has no such timers. There, the learner stops an endless loop with the stop button."""
-    if (
-        not hasattr(signal, "setitimer")
-        or threading.current_thread() is not threading.main_thread()
-    ):
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not (is_main_thread and hasattr(signal, "setitimer")):
         yield
         return
 

@@ -21,7 +21,7 @@ def smallest(outcomes: Iterable[Outcome]) -> Outcome:
 
     def rank(outcome: Outcome) -> tuple[bool, int]:
         length = len(outcome.case.paste)
-        return not (outcome.case.is_basic and length <= SHORT_CALL), length
+        return not (outcome.case.is_basic and length <= 2 * SHORT_CALL), length
 
     return min(outcomes, key=rank)
 

@@ -53,9 +53,12 @@ def examine_in(
             if aided.score > result.score:
                 note = (
                     f"As it stands, {exercise.id} goes wrong through {' and '.join(keys)}. That "
-                    "costs points there, so a right answer took its place here."
+                    "costs points there, so right results stood in here."
                 )
                 return replace(aided, notes=(*aided.notes, note), unaided=_blamed(result, culprits))
+            if len(keys) == len(culprits) and result.status != "missing":
+                note = f"Mend {' and '.join(keys)} too. Even then, {name} has a fault of its own."
+                return replace(result, notes=(*result.notes, note))
     return _blamed(result, culprits)
 
 

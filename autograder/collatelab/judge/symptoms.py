@@ -59,7 +59,7 @@ def _of_sizes(pair: Pair) -> str:
     ]
     words = f"is {' and '.join(gaps)}"
     sizes = [min(sizes) for sizes in zip(want.shape, got.shape)]
-    if all(sizes):
+    if all(sizes) and len(dims) == 1:
         ends = {"end": [slice(n) for n in sizes], "start": [slice(-n, None) for n in sizes]}
         for end, shared in ends.items():
             if not unequal(want[(*shared,)], got[(*shared,)], pair.tolerance).any():

@@ -102,7 +102,8 @@ def _drawn_elsewhere(document: Document, only: Outline | None) -> str:
     if only is not None and only.is_exam and (mark is None or mark[1] == only.name):
         return ""
     if mark and not mark[1]:
-        return "this is a drill, which only its own `check` cell can grade"
+        is_set = only is not None and only.cells[0].id == "text-drill"
+        return "" if is_set else "this is a drill, which only `check` and `progress` grade"
     exam = f"the exam {mark[1]!r}" if mark else "an exam"
     if only is not None:
         return f"this is {exam}, not {only.name}"
