@@ -1,6 +1,7 @@
 """Read a lesson's source file, whose cells jupytext marks out."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from collatelab import check
 
 check("{name}", {name}).score
 ### END HIDDEN TESTS"""
+_WORTH = re.compile(r"^(#+ .*?\()[\d.]+ points?\b", re.MULTILINE)
 
 
 def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Notebook:
@@ -30,13 +32,15 @@ def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Note
     for cell in jupytext.reads(source, "py:percent").cells:
         marks, text = cell.metadata, cell.source
         if name := marks.get("answer"):
+            _state_the_worth(cells, key_of(name).points)
             _state_the_point(cells, key_of(name))
             add(f"answer-{name}", "answer", text)
         elif name := marks.get("example"):
             add(f"example-{name}", "example", f"%%example {name}\n{text}")
             add(f"check-{name}", "check", _HIDDEN_TEST.format(name=name), key_of(name).points)
         elif marks.get("question"):
-            add("question", "question", text)
+            number = sum(other["id"].startswith("question") for other in cells) + 1
+            add("question" if number == 1 else f"question-{number}", "question", text)
         elif unknown := set(marks) - {"setup", "lines_to_next_cell"}:
             raise UserError(f"A cell is marked {unknown.pop()!r}, which means nothing here.")
         else:
@@ -48,6 +52,18 @@ def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Note
             cell_id = f"{name}-{copies}" if copies else name
             cells.append(new_cell(cell_id, cell.cell_type, text.strip("\n")))
     return notebook_of(cells)
+
+
+def _state_the_worth(cells: list[dict[str, Any]], points: float) -> None:
+    """Where the exercise's heading gives its points, they are the key's."""
+    worth = f"{points:g} point{'' if points == 1 else 's'}"
+    for cell in reversed(cells):
+        text = cell["source"]
+        if cell["id"].startswith(("check-", "question")):
+            return
+        if cell["id"].startswith("text-") and (headings := list(_WORTH.finditer(text))):
+            cell["source"] = text[: headings[-1].end(1)] + worth + text[headings[-1].end() :]
+            return
 
 
 def _state_the_point(cells: list[dict[str, Any]], exercise: Exercise) -> None:

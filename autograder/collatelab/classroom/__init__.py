@@ -5,6 +5,8 @@
     collect, receipts           a download, into submitted/
     hand_ins, grade, regrades   what is there now, grading what has changed, and what that did
     upgrade                     results that an earlier release stored
+    policy, scoring, late_work  from a verdict to a score: the settings, marks by hand, lateness
+    rescoring                   who moved when the settings changed
     publish                     from results to the gradebook, autograded/ and feedback/
     export, overview            views of the `Sheet` that `publish` returns
     nbgrader_hooks              nbgrader's own commands, through the above

@@ -70,10 +70,26 @@ def transaction(path: Path) -> Iterator[Database]:
             opened.execute("COMMIT")
     except sqlite3.DatabaseError as error:
         raise UserError(
-            f"{path} could not be updated, and is as it was: {error}. If an older nbgrader made "
-            "it, run `nbgrader db upgrade`. If it is damaged, move it away and grade again, "
-            "which restores all but the marks and comments given by hand."
+            f"{path} could not be updated, and is as it was: {error}. {_advice(error)}"
         ) from error
+
+
+def _advice(error: sqlite3.DatabaseError) -> str:
+    keep = "Keep this file: it is the only copy of the marks and comments given by hand."
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return f"Make room on the disk, and run the command again. {keep}"
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+            return f"Check that you may write to it and to its folder, and that the disk has room. {keep}"
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return "Another program is writing to it. Close that, and run the command again."
+        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+            return (
+                "It is damaged. Restore it from a backup, since it is the only copy of the marks "
+                "and comments given by hand. With no backup, rename it and grade again, which "
+                "restores all but those."
+            )
+    return f"If an older nbgrader made it, run `nbgrader db upgrade`. {keep}"
 
 
 def create_gradebook(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from collatelab.classroom.database import Database, Row, from_stored, to_stored
@@ -16,6 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BY_HAND = {"grade": ("manual_score", "extra_credit"), "comment": ("manual_comment",)}
 # formgrader puts names into its page as they are.
 _NO_TAGS = str.maketrans("<>", "‹›")
+_ROUNDING = 0.005  # of a share
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,32 @@ class Mark:
     manual: float | None
     extra: float
     from_earlier_work: bool  # given by hand to a submission that has since been replaced
+    # What the marker saw beside the box.
+    auto_when_given: float | None
+    out_of_when_given: float
 
     @property
-    def points(self) -> float | None:
-        base = self.auto if self.manual is None else self.manual
-        return None if base is None else base + self.extra
+    def is_by_hand(self) -> bool:
+        return self.manual is not None or bool(self.extra)
+
+    @property
+    def is_on_other_scale(self) -> bool:
+        return bool(self.manual) and self.out_of_when_given != self.out_of
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether the automatic score has since risen above the mark by hand."""
+        if self.manual is None or self.auto is None:
+            return False
+        share_then = (self.auto_when_given or 0) / (self.out_of_when_given or 1)
+        has_risen = self.auto / (self.out_of or 1) > share_then + _ROUNDING
+        return has_risen and self.auto > self.manual
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+    from_earlier_work: bool
 
 
 @dataclass(frozen=True)
@@ -39,9 +61,18 @@ class Entered:
     """What the gradebook holds for one submission. The mappings are by cell id."""
 
     marks: dict[str, Mark] = field(default_factory=dict)
-    comments: dict[str, str] = field(default_factory=dict)
-    extension: timedelta = timedelta()
+    comments: dict[str, Comment] = field(default_factory=dict)
     flagged: bool = False
+
+
+def granted_extensions(db: Database, assignment: str) -> dict[str, timedelta]:
+    """Those given in nbgrader, by student."""
+    return {
+        row["student_id"]: until - _EPOCH
+        for found in db.rows("assignment", name=assignment)
+        for row in db.rows("submitted_assignment", assignment_id=found["id"])
+        if (until := from_stored(row["extension"])) and until != _EPOCH
+    }
 
 
 class Gradebook:
@@ -60,6 +91,7 @@ class Gradebook:
         self.notebook = db.ensure("notebook", where, {"kernelspec": json.dumps(KERNELSPEC)})["id"]
         self.points: dict[str, float] = {}
         self.cells: dict[str, dict[str, str]] = {"grade": {}, "comment": {}}
+        self.points_before = {row["id"]: row["max_score"] for row in db.rows("grade_cells")}
         self._set_cells(source)
 
     def enrol(self, student: Student) -> None:
@@ -95,34 +127,54 @@ class Gradebook:
                 hand_in.inputs.submission,
             )
             self.db.remember(f"work/{notebook['id']}", hand_in.inputs.submission)
-        marks = {}
-        for name, out_of in self.points.items():
-            row = self._row("grade", name, notebook["id"], needs_manual_grade=False)
-            by_hand = row["manual_score"] is not None or bool(row["extra_credit"])
-            # formgrader clears this flag when the mark is changed or resolved.
-            is_old = by_hand and (is_new_work or self._is_unconfirmed(row))
-            if by_hand:
-                self.db.remember(f"old/{row['id']}", is_old)
-            score = auto.get(name) if auto else None
-            is_open = row["manual_score"] is None and score is None
-            kept = row["auto_score"] if auto is None else score
-            self.db.update("grade", row, auto_score=kept, needs_manual_grade=is_old or is_open)
-            extra = row["extra_credit"] or 0.0
-            marks[name] = Mark(out_of, score, row["manual_score"], extra, is_old)
-        comments = {
-            name: text
-            for name in self.cells["comment"]
-            if (text := self._row("comment", name, notebook["id"])["manual_comment"])
-        }
-        extension = (from_stored(submission["extension"]) or _EPOCH) - _EPOCH
-        return Entered(marks, comments, extension, bool(notebook["flagged"]))
+        # By cell, what was so at the last entry, and at the time of any mark that is in doubt.
+        notes = self.db.recall(f"seen/{notebook['id']}") or {}
+        entered = Entered(flagged=bool(notebook["flagged"]))
+        for name in self.points:
+            seen = notes.setdefault(name, {})
+            self._enter_cell(name, notebook["id"], auto, is_new_work, seen, entered)
+        self.db.remember(f"seen/{notebook['id']}", notes)
+        return entered
+
+    def _enter_cell(
+        self,
+        name: str,
+        notebook: str,
+        auto: Mapping[str, float] | None,
+        is_new_work: bool,
+        seen: Row,
+        entered: Entered,
+    ) -> None:
+        """Whatever is in doubt needs a manual grade, until formgrader changes or resolves it."""
+        row = self._row("grade", name, notebook, needs_manual_grade=False)
+        is_unresolved, out_of = bool(row["needs_manual_grade"]), self.points[name]
+        score = auto.get(name) if auto else None
+        kept = row["auto_score"] if auto is None else score
+
+        before = seen.get("out_of", self.points_before.get(row["cell_id"], out_of))
+        given = (is_unresolved and seen.get("given")) or (row["auto_score"], before)
+        mark = Mark(out_of, kept, row["manual_score"], row["extra_credit"] or 0.0, False, *given)
+        if mark.is_by_hand:
+            is_old = is_new_work or bool(is_unresolved and self.db.recall(f"old/{row['id']}"))
+            self.db.remember(f"old/{row['id']}", is_old)
+            mark = replace(mark, from_earlier_work=is_old)
+        entered.marks[name] = replace(mark, auto=score)
+
+        answer, old_text = name.replace("check-", "answer-", 1), None
+        if text := self._row("comment", answer, notebook)["manual_comment"]:
+            if is_new_work or (is_unresolved and seen.get("old_comment") == text):
+                old_text = text
+            entered.comments[answer] = Comment(text, old_text is not None)
+
+        has_moved = mark.is_overtaken or mark.is_on_other_scale
+        seen.update(out_of=out_of, given=given if has_moved else None, old_comment=old_text)
+        is_open = mark.manual is None and score is None
+        needs_person = is_open or has_moved or mark.from_earlier_work or old_text is not None
+        self.db.update("grade", row, auto_score=kept, needs_manual_grade=needs_person)
 
     def set_penalty(self, student: str, points: float) -> None:
         notebook = self._submission(student)[1]
         self.db.update("submitted_notebook", notebook, late_submission_penalty=points or None)
-
-    def _is_unconfirmed(self, grade: Row) -> bool:
-        return bool(grade["needs_manual_grade"] and self.db.recall(f"old/{grade['id']}"))
 
     def _submission(self, student: str) -> tuple[Row, Row]:
         where = {"assignment_id": self.id, "student_id": student}

@@ -1,7 +1,7 @@
-"""Send nbgrader's autograde, generate_feedback and export through a class's own records.
+"""Send nbgrader's generate_assignment, autograde, generate_feedback and export through a class.
 
 nbgrader lets a course replace the step that runs a notebook, but by then it has already refused
-any file with the wrong name or damaged metadata. So the two converters' `start` is wrapped
+any file with the wrong name or damaged metadata. So the converters' `start` is wrapped
 instead. An assignment that is not in class.toml goes through nbgrader as before.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from nbgrader.api import MissingEntry
-from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
+from nbgrader.converters import Autograde, GenerateAssignment, GenerateFeedback, NbGraderException
 from nbgrader.plugins import ExportPlugin
 
 from collatelab.classroom.export import remarks
@@ -40,12 +40,14 @@ def configure(config: Any, config_file: str) -> None:
     root = str(Path(config_file).resolve().parent)
     config.CourseDirectory.setdefault("root", root)
     config.ExportApp.setdefault("plugin_class", ClassExport)
-    _wrap(Autograde, _autograde)
-    _wrap(GenerateFeedback, _generate_feedback)
+    _wrap(GenerateAssignment, _release, "source")
+    _wrap(Autograde, _autograde, "submitted/*")
+    _wrap(GenerateFeedback, _generate_feedback, "submitted/*")
 
 
-def _wrap(converter: Any, step: Step) -> None:
-    if "start" in vars(converter):  # formgrader reads the configuration again and again
+def _wrap(converter: Any, step: Step, inputs: str) -> None:
+    """`inputs` matches the folders that hold a folder for each assignment."""
+    if converter.start.__module__ == __name__:  # formgrader reads the configuration again and again
         return
     stock = converter.start
 
@@ -61,7 +63,7 @@ def _wrap(converter: Any, step: Step) -> None:
             _require_usual_layout(course)
             for settings in ours:
                 step(self, folder, settings)
-        others = {path.name for path in folder.root.glob(f"submitted/*/{pattern}")}
+        others = {path.name for path in folder.root.glob(f"{inputs}/{pattern}")}
         try:
             for course.assignment_id in sorted(others - folder.settings.assignments.keys()):
                 stock(self)
@@ -71,8 +73,12 @@ def _wrap(converter: Any, step: Step) -> None:
     converter.start = start
 
 
+def _release(converter: Any, folder: ClassFolder, settings: AssignmentSettings) -> None:
+    """nbgrader's own would empty release/ and leave a notebook that cannot run alone."""
+    _run(converter.log, "release", str(folder.root), settings.name)
+
+
 def _autograde(converter: Any, folder: ClassFolder, settings: AssignmentSettings) -> None:
-    """In a process of its own, so that formgrader's server never holds torch or an old key."""
     if converter.config.Execute.get("enabled") is False:
         raise UserError(f"{settings.name} is graded by running it, so --no-execute cannot apply.")
     course, senders = converter.coursedir, folder.senders(settings)
@@ -80,13 +86,28 @@ def _autograde(converter: Any, folder: ClassFolder, settings: AssignmentSettings
     students = [s for s in senders if fnmatchcase(s, course.student_id) and s not in excluded]
     if not students:
         raise UserError(f"No submission of {settings.name} matches {course.student_id!r}.")
-    command = [sys.executable, "-P", "-X", "utf8", "-m", "collatelab", "class", "grade"]
-    command += [str(folder.root), settings.name, *(["--force"] if converter.force else [])]
+    flags = ["--force"] if converter.force else []
+    if converter.config.CollateLab.get("sandbox") is False:
+        flags.append("--no-sandbox")
     if students != senders:
-        command += [f"--student={student}" for student in students]
+        flags += [f"--student={student}" for student in students]
+    try:
+        _run(converter.log, "grade", str(folder.root), settings.name, *flags)
+    except UserError as error:
+        if "--no-sandbox" not in str(error):
+            raise
+        raise UserError(
+            f"{error} nbgrader has no such flag. In its place, add the line "
+            f"`c.CollateLab.sandbox = False` to {folder.root / 'nbgrader_config.py'}."
+        ) from None
+
+
+def _run(log: Any, *arguments: str) -> None:
+    """In a process of its own, so that formgrader's server never holds torch or an old key."""
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "collatelab", "class", *arguments]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     for line in done.stdout.splitlines():
-        converter.log.info("%s", line)
+        log.info("%s", line)
     if done.returncode:
         raise UserError(done.stderr.strip() or "Some submissions could not be graded.")
 

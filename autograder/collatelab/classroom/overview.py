@@ -9,6 +9,7 @@ from functools import partial
 
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import ClassFolder
+from collatelab.classroom.scoring import Part
 from collatelab.classroom.sheet import Sheet
 from collatelab.core.result import ExerciseResult, NamedMistake
 from collatelab.learn.cards.words import points
@@ -20,10 +21,10 @@ _MOST_BARS = 16
 
 @dataclass(frozen=True)
 class Tally:
-    exercise: str
-    max_score: float
-    mean: float
-    statuses: Counter[str]
+    part: Part  # any student's
+    mean: float | None  # of the points that count
+    by_hand: int
+    statuses: Counter[str]  # the tests' verdicts
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def report_page(folder: ClassFolder, sheets: Sequence[Sheet]) -> str:
 
 def overview_of(sheet: Sheet) -> Overview:
     scores = [row.score for row in sheet.having("graded") if row.score is not None]
-    by_exercise: dict[str, list[ExerciseResult]] = defaultdict(list)
+    by_name: dict[str, list[Part]] = defaultdict(list)
     by_mistake: dict[tuple[str, str], dict[str, ExerciseResult]] = defaultdict(dict)
     notes, unnamed = {}, []
     for row in sheet.rows:
@@ -69,15 +70,17 @@ def overview_of(sheet: Sheet) -> Overview:
             continue
         if found := [*row.hand_in.receipt.notes, *row.stored.result.notes]:
             notes[row.student.label] = found
-        for exercise in row.stored.result.exercises:
-            by_exercise[exercise.id].append(exercise)
+        for part in row.parts if row.status == "graded" else ():
+            by_name[part.name].append(part)
+            if (exercise := part.verdict) is None:
+                continue
             for name in exercise.mistakes:
                 by_mistake[exercise.id, name][row.student.id] = exercise
             if not exercise.mistakes and exercise.status not in ("passed", "missing"):
                 unnamed.append((row.student.id, exercise))
     mistakes = [_common(name, made) for (_, name), made in by_mistake.items()]
     mistakes.sort(key=lambda each: len(each.students), reverse=True)
-    tallies = [_tally(results) for results in by_exercise.values()]
+    tallies = [_tally(parts) for parts in by_name.values()]
     common, rarer = mistakes[:_MOST_MISTAKES], len(mistakes[_MOST_MISTAKES:])
     bars = _bars(scores, sheet.max_score)
     return Overview(sheet, scores, bars, tallies, common, rarer, unnamed, notes)
@@ -93,10 +96,11 @@ def _common(name: str, made: dict[str, ExerciseResult]) -> CommonMistake:
     return CommonMistake(named, list(made), example)
 
 
-def _tally(results: list[ExerciseResult]) -> Tally:
-    mean = round(statistics.fmean(result.score for result in results), 1)
-    statuses = Counter[str](result.status for result in results)
-    return Tally(results[0].id, results[0].max_score, mean, statuses)
+def _tally(parts: list[Part]) -> Tally:
+    marked = [part.points for part in parts if part.points is not None]
+    mean = round(statistics.fmean(marked), 1) if marked else None
+    statuses = Counter[str](part.automatic.status for part in parts if part.automatic is not None)
+    return Tally(parts[0], mean, sum(part.mark.is_by_hand for part in parts), statuses)
 
 
 def _bars(scores: list[float], out_of: float) -> dict[str, int]:

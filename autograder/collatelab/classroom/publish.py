@@ -13,15 +13,20 @@ from datetime import UTC, datetime
 from collatelab.classroom import pages
 from collatelab.classroom.access import held
 from collatelab.classroom.database import transaction
-from collatelab.classroom.deadlines import lateness, shown
+from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
 from collatelab.classroom.gradebook import Gradebook
-from collatelab.classroom.hand_ins import NBGRADER_FILES, HandIn, by_id, class_list, find_hand_ins
+from collatelab.classroom.hand_ins import NBGRADER_FILES, HandIn, class_list, find_hand_ins
+from collatelab.classroom.late_work import LateRules
 from collatelab.classroom.lms import Student
+from collatelab.classroom.policy import under_policy
 from collatelab.classroom.receipts import Receipts
+from collatelab.classroom.rescoring import Rescoring, Scored
+from collatelab.classroom.scoring import automatic_scores, parts_of
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet, SheetRow
-from collatelab.classroom.source import QUESTION, write_source
+from collatelab.classroom.source import write_source
+from collatelab.course.fingerprints import digest
 from collatelab.grading.store import StoredResult
 
 
@@ -35,18 +40,21 @@ def publish(
 ) -> Sheet:
     """The caller holds the folder."""
     receipts = Receipts.load(folder, settings)
-    extensions = by_id(folder, settings, "extensions", settings.extensions)
     source = write_source(folder, settings)
     with transaction(folder.gradebook) as db:
         book = Gradebook(db, settings, source, folder.root.name)
-        builder = _RowBuilder(folder, settings, book, receipts, extensions, bool(hand_ins))
+        late_rules = LateRules.of(folder, settings, db)
+        builder = _RowBuilder(folder, settings, book, receipts, late_rules, bool(hand_ins))
         rows = [builder.row(s, hand_ins.get(s.id)) for s in class_list(folder, settings)]
         withdrawn = book.students() - hand_ins.keys() - set(receipts.unfinished)
         for student in withdrawn:
             book.enter(student, None, {})
             book.set_penalty(student, 0)
     warnings = _warnings(folder, settings, rows, book.due)
-    sheet = Sheet(settings, folder.assignment_for(settings), rows, receipts.unmatched, warnings)
+    scored = {row.student.id: _scored(settings, row) for row in rows if row.status == "graded"}
+    rescoring = Rescoring.noted(folder.records(settings) / "scores.json", scored)
+    assignment = folder.assignment_for(settings)
+    sheet = Sheet(settings, assignment, rows, receipts.unmatched, warnings, rescoring)
 
     for student in withdrawn:
         _remove_files(folder, settings, student)
@@ -61,22 +69,35 @@ def _is_final(row: SheetRow) -> bool:
     return row.stored is not None and (row.stored.earlier is None or row.status == "graded")
 
 
+def _scored(settings: AssignmentSettings, row: SheetRow) -> Scored:
+    assert row.hand_in is not None
+    work = [row.hand_in.inputs.submission, sorted(row.hand_in.assignment.points)]
+    policy = [
+        *(settings.credit, settings.mistakes, vars(settings.late), vars(row.slip_days)),
+        *(str(row.deadline), str(row.hand_in.time)),
+        {part.name: float(part.mark.out_of) for part in row.parts},
+    ]
+    scores = {part.name: part.points or 0.0 for part in row.parts}
+    return Scored(digest(work), digest(policy), scores | {"late penalty": 0.0 - row.penalty})
+
+
 @dataclass
 class _RowBuilder:
     folder: ClassFolder
     settings: AssignmentSettings
     book: Gradebook
     receipts: Receipts
-    extensions: Mapping[str, datetime]
+    late_rules: LateRules
     is_collected: bool
 
     def row(self, student: Student, hand_in: HandIn | None) -> SheetRow:
         self.book.enrol(student)
-        deadline = self.extensions.get(student.id, self.settings.due)
+        deadline = self.late_rules.deadline(student.id)
         row = SheetRow(student, "missing", deadline=deadline, hand_in=hand_in)
         if hand_in is None:
             return self._absent(row)
-        row = self._with_lateness(self._with_marks(row, hand_in), hand_in)
+        late, slip_days = self.late_rules.apply(student.id, hand_in.time, hand_in.receipt.late)
+        row = replace(self._with_marks(row, hand_in), lateness=late, slip_days=slip_days)
         if _is_final(row):
             self.book.set_penalty(student.id, row.penalty)
         return row
@@ -98,27 +119,23 @@ class _RowBuilder:
     def _with_marks(self, row: SheetRow, hand_in: HandIn) -> SheetRow:
         stored = self._stored(hand_in)
         if stored is None or (stale := stored.stale_because(hand_in.inputs)):
-            row = replace(row, entered=self.book.enter(hand_in.student, hand_in, None))
+            self.book.enter(hand_in.student, hand_in, None)
             if stored is None:
                 return replace(row, status="ungraded", cause="it has not been graded yet")
             return replace(row, status="stale", cause=stale)
 
-        result = stored.result
-        auto = {f"check-{exercise.id}": exercise.score for exercise in result.exercises}
-        if result.status == "graded" and stored.written == "":
-            auto[QUESTION] = 0.0
+        result, auto = stored.result, automatic_scores(stored)
         entered = self.book.enter(hand_in.student, hand_in, None if stored.earlier else auto)
-        row = replace(row, stored=stored, entered=entered)
+        parts = parts_of(hand_in.assignment, stored, entered)
+        row = replace(row, stored=stored, parts=parts, is_flagged=entered.flagged)
         # What the engine could not grade has a score once a person has marked every exercise.
-        if result.status != "graded" and any(
-            mark.manual is None or mark.from_earlier_work
-            for cell, mark in entered.marks.items()
-            if cell != QUESTION
-        ):
+        marks = [part.mark for part in parts if not part.is_question]
+        is_marked = all(mark.manual is not None and not mark.from_earlier_work for mark in marks)
+        if result.status != "graded" and not is_marked:
             return replace(row, status=result.status, cause=result.cause)
         if stored.earlier:  # the marks by hand are its replacement
             self.book.enter(hand_in.student, hand_in, auto)
-        earned = sum(mark.points or 0.0 for mark in entered.marks.values())
+        earned = sum(part.points or 0.0 for part in parts)
         return replace(row, status="graded", earned=round(earned, 2))
 
     def _stored(self, hand_in: HandIn) -> StoredResult | None:
@@ -126,27 +143,14 @@ class _RowBuilder:
         stored = self.folder.results(self.settings).get(hand_in.student)
         if stored and stored.earlier and not stored.earlier.stale_because(hand_in.inputs):
             stored = stored.earlier
-        return stored and replace(stored, result=stored.result.under(self.settings.credit))
-
-    def _with_lateness(self, row: SheetRow, hand_in: HandIn) -> SheetRow:
-        deadline, granted = row.deadline, row.entered.extension
-        if deadline and self.settings.due:
-            deadline = max(deadline, self.settings.due + granted)
-        late = lateness(
-            self.folder.settings.late,
-            deadline,
-            hand_in.time,
-            marked_late=hand_in.receipt.late,
-            extended=bool(granted) or hand_in.student in self.extensions,
-            zone=self.folder.settings.zone,
-        )
-        return replace(row, deadline=deadline, lateness=late)
+        policy = hand_in.assignment, self.settings.credit, self.settings.mistakes
+        return stored and replace(stored, result=under_policy(stored.result, *policy))
 
 
 def _warnings(
     folder: ClassFolder, settings: AssignmentSettings, rows: list[SheetRow], due: datetime | None
 ) -> list[str]:
-    found, policy = [], folder.settings.late
+    found, policy = [], settings.late
     if due != settings.due:
         found.append(f"The due date was changed in nbgrader, but only that in {SETTINGS} counts.")
     if not policy.flat_percent and not policy.percent_per_day:

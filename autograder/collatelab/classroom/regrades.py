@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from collatelab.classroom.folder import ClassFolder
+from collatelab.classroom.policy import under_policy
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet, SheetRow
 from collatelab.grading.versioned import read_versioned, write_versioned
@@ -22,8 +23,9 @@ class _Noted:
 
 def note_scores(folder: ClassFolder, settings: AssignmentSettings, students: Iterable[str]) -> None:
     store, path = folder.results(settings), _path(folder, settings)
+    policy = folder.assignment_for(settings), settings.credit, settings.mistakes
     scores = {
-        student: scores_of(finished.result.under(settings.credit))
+        student: scores_of(under_policy(finished.result, *policy))
         for student in students
         if (stored := store.get(student)) and (finished := stored.last_finished)
     }

@@ -5,11 +5,12 @@ from datetime import datetime
 from typing import Literal
 
 from collatelab.classroom.deadlines import Lateness
-from collatelab.classroom.gradebook import Entered
 from collatelab.classroom.hand_ins import HandIn
+from collatelab.classroom.late_work import SlipDays
 from collatelab.classroom.lms import Student
+from collatelab.classroom.rescoring import Rescoring
+from collatelab.classroom.scoring import Part, question_name
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.classroom.source import QUESTION
 from collatelab.course.assignment import Assignment
 from collatelab.course.fingerprints import release
 from collatelab.grading.store import StoredResult
@@ -28,7 +29,9 @@ class SheetRow:
     lateness: Lateness = field(default_factory=Lateness)
     hand_in: HandIn | None = None
     stored: StoredResult | None = None  # only while it is current
-    entered: Entered = field(default_factory=Entered)
+    parts: tuple[Part, ...] = ()  # likewise
+    slip_days: SlipDays = field(default_factory=SlipDays)
+    is_flagged: bool = False
 
     @property
     def penalty(self) -> float:
@@ -40,25 +43,32 @@ class SheetRow:
 
     @property
     def awaits_marking(self) -> bool:
-        mark = self.entered.marks.get(QUESTION)
-        return self.status == "graded" and mark is not None and mark.points is None
+        unmarked = (part for part in self.parts if part.is_question and part.points is None)
+        return self.status == "graded" and any(unmarked)
+
+    @property
+    def comments(self) -> str:
+        """As they were typed, each after the name of its part."""
+        return "\n".join(f"{part.title}: {part.comment}" for part in self.parts if part.comment)
 
     @property
     def concerns(self) -> list[str]:
         """Why a person should look at a score, written answers apart."""
         if self.status != "graded" or self.stored is None:
             return []
-        found = [self.lateness.doubt] if self.lateness.doubt else []
-        for cell, mark in self.entered.marks.items():
-            if mark.from_earlier_work:
-                found.append(f"The mark by hand for {subject(cell)} was given to earlier work.")
-            if mark.manual is not None and not 0 <= mark.manual <= mark.out_of:
-                given = f"{points(mark.manual)} of {points(mark.out_of)}"
-                found.append(f"The mark by hand for {subject(cell)} is {given}.")
+        found = [*self.stored.result.review, *filter(None, [self.lateness.doubt])]
+        found += [concern for part in self.parts for concern in part.concerns]
+        # A bonus is meant to take a score above the maximum.
+        out_of = round(sum(part.mark.out_of for part in self.parts if not part.is_bonus), 2)
+        bonus = sum(min(p.points or 0, p.mark.out_of) for p in self.parts if p.is_bonus)
+        if round((self.score or 0) - bonus, 2) > out_of:
+            found.append(
+                f"The score, {points(self.score)}, is above the maximum, {points(out_of)}."
+            )
         exercises = self.stored.result.exercises
         if exercises and all(exercise.status == "missing" for exercise in exercises):
             found.append("Nothing was attempted. It may be the wrong copy of the notebook.")
-        if self.entered.flagged:
+        if self.is_flagged:
             found.append("Flagged in formgrader.")
         return found
 
@@ -70,10 +80,17 @@ class Sheet:
     rows: list[SheetRow]
     unmatched: dict[str, str]  # file: cause
     warnings: list[str]
+    rescoring: Rescoring
 
     @property
     def max_score(self) -> float:
-        return self.assignment.max_score + self.settings.question_points
+        written = self.settings.question_points * len(self.assignment.questions)
+        return round(self.assignment.max_score + written, 6)
+
+    @property
+    def part_names(self) -> list[str]:
+        questions = self.assignment.questions if self.settings.question_points else []
+        return [*self.assignment.points, *(question_name(cell.id) for cell in questions)]
 
     @property
     def release_note(self) -> str:
@@ -98,7 +115,3 @@ class Sheet:
     @property
     def awaiting_marks(self) -> list[SheetRow]:
         return [row for row in self.rows if row.awaits_marking]
-
-
-def subject(cell_id: str) -> str:
-    return "the written answer" if cell_id == QUESTION else cell_id.partition("-")[2]

@@ -12,12 +12,10 @@ from collatelab.course.assignment import Assignment
 from collatelab.notebook.builder import Notebook, notebook_text, solved_notebook
 from collatelab.notebook.outline import POINT, WEIGHTED_POINT
 
-QUESTION = "question"
-
 
 def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Notebook:
     """With solutions and hidden tests. `lesson` comes from `ClassFolder.assignment_for`."""
-    if assignment.question_points and not any(cell.role == "question" for cell in lesson.cells):
+    if assignment.question_points and not lesson.questions:
         raise UserError(
             f"{lesson.name} has no written question. Set its question_points to 0 in {SETTINGS}."
         )

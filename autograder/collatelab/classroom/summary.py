@@ -11,8 +11,11 @@ def shortfalls(sheet: Sheet) -> Iterator[str]:
         by_cause.setdefault((row.status, row.cause.rstrip(".")), []).append(row)
     for (status, cause), rows in by_cause.items():
         yield f"No score for {ids(rows)} ({status}): {cause}."
+    by_concern: dict[str, list[SheetRow]] = {}
     for row in sheet.rows:
-        yield from (f"Look at {row.student.id}: {concern}" for concern in row.concerns)
+        for concern in row.concerns:
+            by_concern.setdefault(concern, []).append(row)
+    yield from (f"Look at {ids(rows)}: {concern}" for concern, rows in by_concern.items())
     if unmarked := sheet.awaiting_marks:
         yield (
             f"Written answers still to be marked in formgrader, and so far worth nothing "
@@ -22,6 +25,7 @@ def shortfalls(sheet: Sheet) -> Iterator[str]:
     yield from sheet.warnings
     if sheet.release_note:
         yield sheet.release_note
+    yield from sheet.rescoring.take_lines()
 
 
 def absences(sheet: Sheet) -> Iterator[str]:

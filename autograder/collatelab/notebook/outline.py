@@ -40,6 +40,11 @@ class Outline:
         """Whether each student has contracts of their own."""
         return self.cells[0].id == EXAM_OPENING
 
+    @property
+    def questions(self) -> list[LessonCell]:
+        """The cells for written answers, whose ids are "question", "question-2" and so on."""
+        return [cell for cell in self.cells if cell.role == "question"]
+
     def cell(self, role: Role, exercise: str = "") -> LessonCell:
         return next(c for c in self.cells if (c.role, c.exercise) == (role, exercise))
 
