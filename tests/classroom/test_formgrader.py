@@ -71,3 +71,30 @@ def test_a_mark_given_in_formgrader_survives_a_regrade(graded, server, tab):
     expect(tab.locator(".score")).to_have_text("13.5 of 14 points")
     expect(tab.locator(".comment")).to_contain_text("Say how you would show it.")
     assert not alerts
+
+
+@pytest.mark.full
+def test_the_generate_button_writes_the_handout(graded, server, tab):
+    address, token = server
+    tab.goto(f"{address}/login?next=/formgrader/manage_assignments")
+    tab.fill("#password_input", token)
+    tab.click("#login_submit")
+    with tab.expect_response("**/assign") as generated:
+        tab.locator("tr", has_text=LESSON).locator(".assign a").click()
+    assert generated.value.json()["success"]
+    assert (graded / "release" / LESSON / "check_before_handing_in.py").is_file()
+
+
+def test_the_pages_fit_a_phone(graded):
+    change(graded, question_points=2, percent_per_day=10)
+    with gradebook(graded) as book:
+        comment = book.find_comment("answer-lengths_to_mask", LESSON, LESSON, "s02")
+        comment.manual_comment = f"See {'torch.nn.utils.rnn.' * 5}\n\n```\n{'x + ' * 40}\n```"
+    run("report", graded)
+    with browser_tab("file:") as tab:
+        tab.set_viewport_size({"width": 390, "height": 844})
+        for path in (graded / "report.html", *(page(graded, s) for s in ("s01", "s03", "s02"))):
+            tab.goto(path.as_uri())
+            tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+            assert tab.evaluate("document.documentElement.scrollWidth") == 390, path
+        assert tab.locator(".comment").bounding_box()["width"] > 350

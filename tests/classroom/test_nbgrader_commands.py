@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import nbformat
 import pytest
@@ -124,12 +125,28 @@ def test_export_is_quoted_and_never_gives_a_stale_score_or_a_false_zero(graded):
 
 
 @pytest.mark.parametrize("points", [0, pytest.param(2, marks=pytest.mark.full)])
-def test_generate_assignment_accepts_our_source_and_gradebook(graded, points):
+def test_generate_assignment_writes_the_whole_handout(graded, points):
     change(graded, question_points=points)
     run("grade", graded)
-    nbgrader(graded, "generate_assignment", LESSON)
+    nbgrader(graded, "generate_assignment", LESSON, "--force")  # as formgrader's button has it
+    for name in ("check_before_handing_in.py", "collatelab/__init__.py", f"../{LESSON}.zip"):
+        assert (graded / "release" / LESSON / name).is_file()
     released = (graded / "release" / LESSON / NAME).read_text(encoding="utf-8")
     assert "YOUR CODE HERE" in released and "Model answer" not in released
+
+
+@pytest.mark.full
+def test_with_no_sandbox_autograde_gives_advice_that_works(graded, monkeypatch):
+    monkeypatch.setenv("COLLATELAB_ISOLATION", "portable")
+    hand_in(graded, "s05", {NAME: as_bytes(worth(5))})
+    command = graded, "autograde", LESSON, "--student", "s05"
+    line, path = re.search(
+        r"add the line `(.*?)` to (.*\.py)", nbgrader(*command, fails=True)
+    ).groups()
+    with open(path, "a", encoding="utf-8") as file:
+        file.write(f"{line}\n")
+    nbgrader(*command)
+    assert "5 of 10 points" in page(graded, "s05").read_text(encoding="utf-8")
 
 
 @pytest.mark.full

@@ -1,7 +1,7 @@
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from collatelab.classroom.own_words import other_code, written_answer
+from collatelab.classroom.own_words import other_code, written_answers
 from collatelab.course import catalog
 from collatelab.notebook.submission.choose import choose
 from collatelab.notebook.submission.read import read_submission
@@ -29,13 +29,13 @@ def test_the_answer_is_found_wherever_it_was_typed(place, keeps_ids):
     for each in [] if keeps_ids else notebook.cells:
         each.metadata = {}
         del each["id"]
-    assert written_answer(work_of(notebook)) == (answer if place else "")
+    assert written_answers(work_of(notebook)) == {"question": answer if place else ""}
 
 
 def test_a_deleted_cell_is_not_taken_for_a_blank_answer():
     notebook = worth(10)
     notebook.cells.remove(cell(notebook, "question"))
-    assert written_answer(work_of(notebook)) is None
+    assert written_answers(work_of(notebook)) == {}
 
 
 def test_a_marker_sees_helpers_from_added_cells():

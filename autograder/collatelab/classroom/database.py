@@ -80,7 +80,7 @@ def _advice(error: sqlite3.DatabaseError) -> str:
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
             return f"Make room on the disk, and run the command again. {keep}"
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-            return f"Check that you may write to it and to its folder, and that the disk has room. {keep}"
+            return f"Check that you may write there, and that the disk has room. {keep}"
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return "Another program is writing to it. Close that, and run the command again."
         case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
