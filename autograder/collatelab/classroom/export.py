@@ -10,16 +10,14 @@ from collatelab.report.spreadsheet import csv_text
 
 
 def grades_csv(sheet: Sheet) -> str:
-    cells = {name: f"check-{name}" for name in sheet.assignment.points}
-    if sheet.settings.question_points:
-        cells["written"] = "question"
+    cells = sheet.part_names
     header = ["student", "name", "status", "score", "max_score", "late_penalty", *cells, "notes"]
     lines: list[list[str | float | None]] = [[*header]]
     for row in sheet.rows:
-        marks = row.entered.marks if row.status == "graded" else {}
+        marks = {part.name: part for part in row.parts} if row.status == "graded" else {}
         lines.append([row.student.id, row.student.name, row.status, row.score, sheet.max_score])
         lines[-1] += [row.penalty if marks else None]
-        lines[-1] += [marks[cell].points if marks else None for cell in cells.values()]
+        lines[-1] += [marks[cell].points if marks else None for cell in cells]
         lines[-1] += [remarks(row)]
     # The byte-order mark is how Excel knows that names are in UTF-8.
     return "\ufeff" + csv_text(lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.hand_ins import HandIn, find_hand_ins
-from collatelab.classroom.own_words import other_code, written_answer
+from collatelab.classroom.own_words import other_code, written_answers
 from collatelab.classroom.publish import publish
 from collatelab.classroom.regrades import note_scores
 from collatelab.classroom.settings import AssignmentSettings
@@ -73,7 +73,7 @@ def _pending(
         refusal = why_not_gradable(settings, student, issued) if is_exam else ""
         if isinstance(item, Work):
             item = with_contract_notes(item) if is_exam and not refusal else item
-            words = written_answer(item), other_code(item)
+            words = written_answers(item), other_code(item)
             yield Pending(student, item, hand_in.inputs, *words, refusal)
         else:
             yield Pending(student, item, hand_in.inputs, refusal=refusal)

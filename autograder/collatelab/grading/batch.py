@@ -29,7 +29,7 @@ class Pending:
     name: str  # in the store
     item: Work | Flagged
     inputs: Inputs
-    written: str | None = None
+    written: dict[str, str] | str | None = None
     other_code: str = ""
     refusal: str = ""  # why it may not be graded
 

@@ -71,7 +71,8 @@ class StoredResult:
     code: str = ""  # its `code_digest`
     origins: dict[str, Origin] = field(default_factory=dict)  # by exercise
     isolation: str | None = None  # None when nothing was run
-    written: str | None = None  # the written answer: "" if left blank, None if not found
+    # By question, without those not found. Earlier releases stored the one answer.
+    written: dict[str, str] | str | None = None
     other_code: str = ""  # the student's own cells that are no exercise's answer
     # Where the grader failed, the result that this one was meant to replace.
     earlier: "StoredResult | None" = None

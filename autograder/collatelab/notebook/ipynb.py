@@ -100,7 +100,17 @@ def _cell(raw: Any) -> Cell | None:
     ids = (_get(_get(metadata, "nbgrader"), "grade_id"), _get(raw, "id"), _get(metadata, "id"))
     name = next((name for name in ids if name and isinstance(name, str)), "")
     is_code = _get(raw, "cell_type") not in ("markdown", "raw", "heading")
-    return Cell(_plain(source), is_code, _plain(name[:200]))
+    return Cell(_plain(source), is_code, _plain(name[:200]), _pictures(raw))
+
+
+def _pictures(raw: Any) -> tuple[tuple[str, str], ...]:
+    pasted = _get(raw, "attachments")
+    return tuple(
+        (name, f"data:{kind};base64,{''.join(data.split())}")
+        for name, kinds in (pasted.items() if isinstance(pasted, dict) else ())
+        for kind, parts in (kinds.items() if isinstance(kinds, dict) else ())
+        if (data := "".join(map(str, parts)) if isinstance(parts, list) else str(parts))
+    )
 
 
 def _get(value: Any, key: str) -> Any:

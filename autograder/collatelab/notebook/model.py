@@ -10,6 +10,7 @@ class Cell:
     is_code: bool = True
     # nbgrader's grade_id if the cell still has one, else the notebook format's cell id, else "".
     id: str = ""
+    pictures: tuple[tuple[str, str], ...] = ()  # pasted into Markdown: name, data URL
 
 
 @dataclass(frozen=True)
