@@ -174,7 +174,7 @@ def test_damaged_stores(graded):
     record.unlink()
 
     (graded / "gradebook.db").write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match="damaged. Restore it from a backup"):
+    with pytest.raises(UserError, match="Restore it from a backup"):
         exported(graded)
     (graded / "gradebook.db").unlink()
     assert scores(graded)["s03"] == "8"

@@ -35,6 +35,15 @@ ARCHIVES = sorted(Path(__file__).with_name("made_by").glob("*.tar.xz"))
 OWN, EXAM = "cutting", "midterm"
 ASSIGNMENTS = (LESSON, OWN, EXAM)
 OWN_KEY = Path("own/key/lesson_cutting")
+# What a page said, and says now that a verdict and a mean have the points given by hand.
+CORRECTED = {
+    "✗ masked_mean: raised an error (0 of 2 points)": (
+        "✗ masked_mean: raised an error (1 of 2 points)"
+    ),
+    "Comment: Divide by the number of real tokens.": "Divide by the number of real tokens.",
+    "2.2 of 3": "2 of 3",
+    "2.1 of 3": "1.9 of 3",
+}
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.removesuffix(".tar.xz"))
@@ -68,7 +77,8 @@ def lost_from(page, old_page):
         text = re.sub(r"(?s)<style.*?</style>", "", unhighlighted(data.decode()))
         return {html.unescape(piece).strip() for piece in re.split(r"<[^>]*>|\n", text)}
 
-    return pieces(old_page) - pieces(page)
+    now = pieces(page)
+    return {piece for piece in pieces(old_page) - now if CORRECTED.get(piece) not in now}
 
 
 def edit(path, before, after):
