@@ -48,6 +48,17 @@ def test_a_fault_on_every_call_does_not_hide_the_condition_of_another():
     assert result.passing_call is None and "This passes" not in exercise_text(result)
 
 
+def test_a_mistake_s_wrong_values_are_never_called_the_ones_that_should_be_there():
+    answer = answers_in(FOLDER / "held_out" / "14_speed_and_memory.toml")[1]
+    said = exercise_text(verdict(answer["exercise"], answer["code"]))
+    assert "holds 255 in cells that should hold 0" in said and "should hold 255" not in said
+
+
+def test_a_tie_is_not_blamed_for_what_the_second_sample_brings_with_it():
+    answer = answers_in(FOLDER / "held_out" / "09_images_and_text.toml")[5]
+    assert "one size" not in (verdict(answer["exercise"], answer["code"]).condition or "")
+
+
 def test_a_broken_property_marks_the_line_that_made_what_it_checked():
     result = verdict(
         "shuffled_indices",
@@ -169,4 +180,5 @@ def test_every_exercise_can_shrink_a_call(name):
 def test_model_written_wrong_answers_lose_points_and_are_told_something(path):
     for answer in answers_in(path):
         result = verdict(answer["exercise"], answer["code"])
-        assert result.score < result.max_score and result.message, answer["bugs"]
+        assert result.passed == ("forgiven" in answer), answer["bugs"]
+        assert result.passed or result.message

@@ -154,7 +154,10 @@ class _Search:
                 if pairs := self._judge(fit, outcome, name):
                     differing[name][outcome.case, name] = pairs
         for checks in differing.values():
-            found = related([pair for pairs in checks.values() for pair in pairs])
+            every = [pair for pairs in checks.values() for pair in pairs]
+            found = related(every)
+            if found and not any(self._keeps_values(mistakes, check) for check in checks):
+                found = related(every, knows_values=False)
             for check, pairs in checks.items():
                 is_explained = all(pair in found for pair in pairs)
                 for relation in filter(None, map(found.get, pairs)):
@@ -186,6 +189,11 @@ class _Search:
 
     def _showing(self, mistakes: Sequence[Mistake], check: Check) -> list[Mistake]:
         return [m for m in mistakes if check[1] in self.shown[m].get(check[0], ())]
+
+    def _keeps_values(self, mistakes: Sequence[Mistake], check: Check) -> bool:
+        case, name = check
+        showing = self._showing(mistakes, check)
+        return all(differs_only_in_form(case, predicted(case, [m]), name) for m in showing)
 
     def _judge(self, fit: _Fit, outcome: Outcome, name: str) -> list[Pair]:
         """Enter one failed check in `fit`, unless parts of it differ, which are returned."""

@@ -12,6 +12,7 @@ from collatelab.judge.cases import Case
 
 _EXACT_IN_FLOAT32 = 2**24
 _SIZED = (list, tuple, str, Tensor)
+_WHOLE = object()  # in place of a key: the sample itself
 
 
 def features_of(case: Case, cases: Sequence[Case]) -> Iterator[Feature]:
@@ -79,14 +80,14 @@ def _of_count(name: str, noun: str) -> Iterator[Feature]:
 
 def _of_samples(name: str, sample: Any) -> Iterator[Feature]:
     if type(sample) not in (dict, tuple):
-        yield from _of_part(name, f"an item of `{name}`", f"the items of `{name}`", lambda s: s)
+        yield from _of_part(name, f"an item of `{name}`", f"the items of `{name}`", _WHOLE)
     yield _having(name, f"an item of `{name}` is None", lambda sample: sample is None)
     yield _having(name, f"an item of `{name}` is an empty dict", _is_empty_dict)
     positions = range(len(sample)) if type(sample) is tuple else ()
     for key in sample if isinstance(sample, dict) else positions:
         part = f"`[{source(key)}]`"
         one, every = f"a sample's {part}", f"the samples' {part}"
-        yield from _of_part(name, one, every, lambda s, key=key: s[key])
+        yield from _of_part(name, one, every, key)
 
 
 def _is_empty_dict(value: Any) -> bool:
@@ -103,15 +104,28 @@ def _having(name: str, words: str, test: Callable[[Any], bool]) -> Feature:
     return _on(name, words, lambda batch: any(map(test, batch)), without)
 
 
-def _of_part(name: str, one: str, every: str, part: Callable[..., Any]) -> Iterator[Feature]:
+def _of_part(name: str, one: str, every: str, key: Any) -> Iterator[Feature]:
+    def part(sample: Any) -> Any:
+        return sample if key is _WHOLE else sample[key]
+
     def size(sample: Any) -> tuple[int, ...]:
         value = part(sample)
         if not isinstance(value, _SIZED):
             raise TypeError
         return tuple(value.shape) if isinstance(value, Tensor) else (len(value),)
 
+    def is_tied(batch: list[Any]) -> bool:
+        return len(set(map(size, batch))) < len(batch)
+
     def untied(batch: list[Any]) -> list[Any]:
-        return [list({size(sample): sample for sample in batch}.values())]
+        """Dropping a sample would take its other traits with it, so it is made longer."""
+        changed: list[Any] = []
+        for sample in batch:
+            for _ in changed:
+                if size(sample) in map(size, changed):
+                    sample = _with_part(sample, key, _one_longer(part(sample)))
+            changed.append(sample)
+        return [changed]
 
     def is_unsorted(batch: list[Any]) -> bool:
         return list(map(size, batch)) != sorted(map(size, batch), reverse=True)
@@ -122,7 +136,7 @@ def _of_part(name: str, one: str, every: str, part: Callable[..., Any]) -> Itera
     yield _having(name, f"{one} is None", lambda sample: part(sample) is None)
     yield _having(name, f"{one} is empty", lambda sample: 0 in size(sample))
     yield _having(name, f"{one} has length 1", lambda sample: size(sample)[0] == 1)
-    yield _on(name, f"two of {every} have one size", lambda b: len(untied(b)[0]) < len(b), untied)
+    yield _on(name, f"two of {every} have one size", is_tied, untied)
     yield _on(name, f"{every} do not come longest first", is_unsorted, longest_first)
     yield _on(
         name,
@@ -130,6 +144,18 @@ def _of_part(name: str, one: str, every: str, part: Callable[..., Any]) -> Itera
         lambda batch: len(set(map(size, batch))) > 1,
         lambda batch: [[sample] * len(batch) for sample in batch[:8]],
     )
+
+
+def _one_longer(value: Any) -> Any:
+    return torch.cat([value, value[-1:]]) if isinstance(value, Tensor) else value + value[-1:]
+
+
+def _with_part(sample: Any, key: Any, value: Any) -> Any:
+    if key is _WHOLE:
+        return value
+    if isinstance(sample, dict):
+        return sample | {key: value}
+    return (*sample[:key], value, *sample[key + 1 :])
 
 
 def _of_tensors(name: str) -> Iterator[Feature]:

@@ -13,7 +13,7 @@ from collatelab.judge.trace import Step, Trace
 from collatelab.runtime.tracing import RETURNED
 
 _MOST_HOPS, _MOST_GATHERINGS = 12, 3
-_WRONG_VALUE = "is where the wrong value first appears"
+_WRONG_VALUE = "gives the wrong value"
 
 
 def raised_at(trace: Trace, error: Raised) -> tuple[CodeLine, str] | None:

@@ -23,17 +23,23 @@ class _Kind:
     is_sure: bool = False  # one pair is proof, since chance would not give it
 
 
-def related(pairs: Sequence[Pair], least: int = 2) -> dict[Pair, Relation]:
-    """Unless it is a sure one, a relation must hold of all the pairs left, and `least` or more."""
+def related(
+    pairs: Sequence[Pair], least: int = 2, knows_values: bool = True
+) -> dict[Pair, Relation]:
+    """Unless it is a sure one, a relation must hold of all the pairs left, and `least` or more.
+
+    Where the wanted values are themselves a mistake's, nothing may be said of what they should be.
+    """
     found: dict[Pair, Relation] = {}
+    kinds = [kind for kind in _KINDS if knows_values or kind.is_form or kind.is_sure]
     for is_first_try in (True, False):
         left = [pair for pair in pairs if pair not in found]
-        for kind in _KINDS if len(left) >= least else ():
+        for kind in kinds if len(left) >= least else ():
             words = kind.test(left[0])
             if words and all(kind.test(pair) == words for pair in left):
                 return found | {pair: _relation(kind, pair, words) for pair in left}
         for pair in left if is_first_try else ():
-            for kind in _KINDS:
+            for kind in kinds:
                 if kind.is_sure and (words := kind.test(pair)):
                     found[pair] = _relation(kind, pair, words)
                     break
