@@ -1,5 +1,5 @@
-# `python run.py` builds .venv from this file when micromamba, mamba or conda is on the PATH,
-# then installs the project into it with pip. Version ranges are in pyproject.toml.
+# On Linux and Intel Macs, `python run.py` builds .venv from this list, then installs the project
+# into it with pip. `conda env create --prefix .venv --file environment.yml` does the first half too.
 name: collatelab
 channels:
   - conda-forge
@@ -12,6 +12,3 @@ dependencies:
   - matplotlib-base>=3.8
   - pycocotools>=2.0.8
   - pip
-  - pip:
-      # 0.9.6 fixes a path traversal and is not on conda-forge.
-      - nbgrader>=0.9.6,<0.10

@@ -5,17 +5,20 @@ import signal
 import subprocess
 import sys
 
-from collatelab_setup.install import SetupError, set_up
+from collatelab_setup.install import set_up
 from collatelab_setup.layout import ROOT, WINDOWS, activated, python, say
+from collatelab_setup.steps import SetupError
 
 # Each test worker loads torch, and many start kernels of their own.
 MOST_WORKERS = 8
+# Grading does not wait for the libraries that only the lessons show.
+_EXTRAS = {"start": {"libraries"}, "test": {"dev", "libraries"}}
 
 
 def main(arguments: list[str]) -> int:
     testing = arguments[:1] == ["test"]
     try:
-        set_up(dev=testing)
+        set_up(_EXTRAS.get(arguments[0], set()) if arguments else set())
         return run_checks(arguments[1:]) if testing else run_collatelab(arguments)
     except (SetupError, OSError) as error:
         print(f"Set-up failed. {error}", file=sys.stderr)

@@ -1,72 +1,60 @@
 """Make .venv, or bring it up to date.
 
-A new environment is made whole or not at all, so none needs repair. The package caches make a
-second try quick. Nothing is deleted but what the same run has just made.
+A new environment is made whole or not at all, so none needs repair. Nothing is deleted but what
+the same run has just made, and downloads that are no longer needed.
 """
 
 import os
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from collatelab_setup.layout import ROOT, SCRATCH, VENV, activated, is_conda, python, say
+from collatelab_setup.layout import ROOT, SCRATCH, VENV, activated, python, say
 from collatelab_setup.lock import setup_lock
-from collatelab_setup.stamp import Stamp, read_stamp, wanted_stamp, write_stamp
+from collatelab_setup.platforms import needs_conda_forge
+from collatelab_setup.stamp import Stamp, extras_in, read_stamp, wanted_stamp, write_stamp
+from collatelab_setup.steps import LOG, SetupError, step, succeeds
 
-CONDA_TOOLS = ("micromamba", "mamba", "conda")
 # Exists while a new .venv is being made, so it is still there if that run was killed.
 HALF_MADE = SCRATCH / "half-made"
+# Conda's installer and what it fetched. After a failure they stay, so that a second try is quick.
+DOWNLOADS = SCRATCH / "downloads"
+MAKE_ENVIRONMENT = ROOT / "autograder/collatelab/classroom/gradescope/scripts/make_environment.py"
+RATTLER = "py-rattler>=0.30,<0.31"
 NEW_ENOUGH = "import sys; sys.exit(sys.version_info < (3, 11))"
 IMPORTS = "import torch, torchvision, jupyterlab, nbgrader, matplotlib, collatelab"
-INSTALLER_VARIABLES = {
-    # Not every version of every conda tool takes --yes.
-    "CONDA_ALWAYS_YES": "true",
-    "MAMBA_ALWAYS_YES": "true",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "PIP_REQUIRE_VIRTUALENV": "0",
-    "PIP_ROOT_USER_ACTION": "ignore",
-    "PIP_USER": "0",
-    "PYTHONNOUSERSITE": "1",
-}
-
-CUDA_WARNING = """\
-On Linux, pip installs PyTorch's CUDA build, about 6 GB, unless it is pointed at a CPU one.
-    The course needs no GPU. To save the space, press Ctrl-C and do one of these, then run again:
-      - install micromamba, mamba or conda, and delete any .venv (about 2.5 GB in all);
-      - run `python -m venv .venv`, then the CPU command from pytorch.org,
-        with `.venv/bin/python -m pip` in place of `pip3`."""
-NO_ENSUREPIP = """\
-This Python has no `ensurepip` module, so it cannot make an environment with pip in it.
-On Debian or Ubuntu, run `sudo apt install python3-venv`. Or install micromamba, mamba or conda."""
+NO_ENSUREPIP = (
+    "Python could not make an environment with pip in it. "
+    "On Debian or Ubuntu, run `sudo apt install python3-venv` first."
+)
+NOT_FETCHED = "The packages could not be installed. Run this again once the cause below is mended."
 
 
-class SetupError(Exception):
-    """Set-up cannot go on. The message says what to do."""
-
-
-def set_up(dev: bool) -> None:
-    if is_ready(dev):
+def set_up(extras: set[str]) -> None:
+    if is_ready(extras):
         return
     with setup_lock():
-        if is_ready(dev):
+        if is_ready(extras):
             return
+        say(f"Setting up {VENV}. This happens once, and takes a few minutes. The log is {LOG}")
+        LOG.write_bytes(b"")
         if os.path.lexists(VENV) and (reason := why_unusable()):
             set_aside(reason)
         old = read_stamp()
-        wanted = wanted_stamp(dev or old.get("dev", False))
+        extras = extras | extras_in(old)
         if VENV.exists():
-            update(old, wanted)
+            update(old, extras)
         else:
-            create(wanted["dev"])
-        write_stamp(wanted)
+            create(extras)
+        write_stamp(wanted_stamp(extras))
         say("Ready")
 
 
-def is_ready(dev: bool) -> bool:
+def is_ready(extras: set[str]) -> bool:
     stamp = read_stamp()
-    wanted = wanted_stamp(dev or stamp.get("dev", False))
+    wanted = wanted_stamp(extras | extras_in(stamp))
     return wanted.items() <= stamp.items() and os.path.exists(python())
 
 
@@ -75,7 +63,7 @@ def why_unusable() -> str | None:
         return "may have been left half made"
     if read_stamp().get("location") not in (None, str(VENV.resolve())):
         return "has moved, and its programs point to the old place"
-    if not run_python("-c", NEW_ENOUGH, quiet=True):
+    if not succeeds([python(), "-c", NEW_ENOUGH], activated()):
         return "has no working Python 3.11 or later"
     return None
 
@@ -86,95 +74,57 @@ def set_aside(reason: str) -> None:
     say(f"{VENV} {reason}. It is kept in {kept}: delete that when you like")
 
 
-def create(dev: bool) -> None:
+def create(extras: set[str]) -> None:
+    from_conda_forge = needs_conda_forge()
     HALF_MADE.touch()
     try:
-        if not any(map(create_with_conda, conda_tools())):
-            create_with_venv()
-        install_project(dev)
+        if from_conda_forge:
+            create_from_conda_forge()
+        else:
+            make_venv(VENV)
+        install_project(extras)
     except BaseException:
-        remove_new_environment()
+        if VENV.exists():
+            shutil.rmtree(VENV)
         HALF_MADE.unlink()
         raise
     HALF_MADE.unlink()
+    shutil.rmtree(DOWNLOADS, ignore_errors=True)
 
 
-def create_with_conda(tool: str) -> bool:
-    say(f"Creating {VENV} with {Path(tool).stem}. This happens once, and takes a few minutes")
-    if run_conda(tool, "create") and run_python("-c", NEW_ENOUGH, quiet=True):
-        return True
-    say(f"{Path(tool).stem} failed (see above). Trying another way")
-    remove_new_environment()
-    return False
+def make_venv(folder: Path) -> None:
+    command = [sys.executable, "-m", "venv", "--clear", str(folder)]
+    step("Making an environment", command, NO_ENSUREPIP, dict(os.environ))
 
 
-def create_with_venv() -> None:
-    say(f"Creating {VENV} with venv and pip. This happens once, and takes a few minutes")
-    if not run([sys.executable, "-m", "venv", "--without-pip", str(VENV)], dict(os.environ)):
-        raise SetupError(f"Python could not create {VENV} (see above).")
+def create_from_conda_forge() -> None:
+    make_venv(DOWNLOADS / "installer")
+    installer, variables = str(DOWNLOADS / "installer/bin/python"), dict(os.environ)
+    command = [installer, "-m", "pip", "install", RATTLER]
+    step("Fetching conda's installer", command, NOT_FETCHED, variables)
+    listed = (ROOT / "environment.yml").read_text(encoding="utf-8").partition("dependencies:")[2]
+    packages = DOWNLOADS / "packages.txt"
+    packages.write_text(" ".join(re.findall(r"^  - (\S+)", listed, re.MULTILINE)), encoding="utf-8")
+    command = [installer, *map(str, [MAKE_ENVIRONMENT, packages, VENV, DOWNLOADS / "cache"])]
+    step("Installing Python, PyTorch and JupyterLab", command, NOT_FETCHED, variables)
+    # Graded code cannot write bytecode, and would compile what it imports for every submission.
+    say("Compiling them")
+    succeeds([python(), "-m", "compileall", "-qq", "-j", "0", str(VENV / "lib")], activated())
 
 
-def remove_new_environment() -> None:
-    if VENV.exists():
-        shutil.rmtree(VENV)
-
-
-def update(old: Stamp, wanted: Stamp) -> None:
-    say(f"Bringing {VENV} up to date")
+def update(old: Stamp, extras: set[str]) -> None:
     write_stamp(old | {"project": ""})  # so that the next run starts again if this one stops
-    if is_conda() and old.get("environment_yml") not in (None, wanted["environment_yml"]):
-        say("environment.yml has changed: updating its packages")
-        if not any(run_conda(tool, "update") for tool in conda_tools()):
-            say("No conda tool could do that. Going on with pip")
     try:
-        install_project(wanted["dev"])
+        if not succeeds([python(), "-m", "pip", "--version"], activated()):
+            step("Adding pip", [python(), "-m", "ensurepip"], NO_ENSUREPIP, activated())
+        install_project(extras)
     except SetupError as error:
         raise SetupError(f"{error}\nTo start afresh, delete {VENV} and run this again.") from None
 
 
-def install_project(dev: bool) -> None:
-    if not run_python("-m", "pip", "--version", quiet=True) and not run_python("-m", "ensurepip"):
-        raise SetupError(NO_ENSUREPIP)
-    if sys.platform == "linux" and not any(VENV.glob("lib/*/site-packages/torch-*.dist-info")):
-        say(CUDA_WARNING)
-    say("Installing Collate Lab and the packages that it needs")
-    if not run_python("-m", "pip", "install", "--editable", ".[dev]" if dev else "."):
-        raise SetupError(
-            "pip could not install the packages (see above). "
-            "Check the network and the free disk space, then run this again."
-        )
-    say("Checking that the packages import")
-    if not run_python("-c", IMPORTS):
-        raise SetupError("The packages were installed, but do not import (see above).")
-
-
-def conda_tools() -> list[str]:
-    return [path for name in CONDA_TOOLS if (path := shutil.which(name))]
-
-
-def run_conda(tool: str, action: str) -> bool:
-    command = [tool, "env", action, "--prefix", str(VENV), "--file", "environment.yml"]
-    return run(command, dict(os.environ))
-
-
-def run_python(*arguments: str, quiet: bool = False) -> bool:
-    return run([python(), *arguments], activated(), quiet)
-
-
-def run(command: list[str], variables: dict[str, str], quiet: bool = False) -> bool:
-    output = subprocess.DEVNULL if quiet else sys.stderr
-    try:
-        status = subprocess.call(
-            command,
-            cwd=ROOT,
-            env=variables | INSTALLER_VARIABLES,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            close_fds=False,  # an installer that outlives this run keeps the lock
-        )
-    except OSError as error:
-        if not quiet:
-            say(f"Could not run {command[0]}: {error.strerror}")
-        return False
-    return status == 0
+def install_project(extras: set[str]) -> None:
+    project = f".[{','.join(sorted(extras))}]" if extras else "."
+    command = [python(), "-m", "pip", "install", "--editable", project]
+    step("Installing Collate Lab and the packages that it needs", command, NOT_FETCHED, activated())
+    advice = "The packages were installed, but do not import."
+    step("Checking that they import", [python(), "-c", IMPORTS], advice, activated())

@@ -12,15 +12,18 @@ FILE = VENV / "collatelab-setup.json"
 Stamp = dict[str, Any]
 
 
-def wanted_stamp(dev: bool) -> Stamp:
+def wanted_stamp(extras: set[str]) -> Stamp:
     # An editable install points at the checkout, so the checkout's path counts too.
     project = os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()
     return {
         "location": str(VENV.resolve()),
-        "environment_yml": hashlib.sha256((ROOT / "environment.yml").read_bytes()).hexdigest(),
         "project": hashlib.sha256(project).hexdigest(),
-        "dev": dev,
+        "extras": sorted(extras),
     }
+
+
+def extras_in(stamp: Stamp) -> set[str]:
+    return set(stamp.get("extras", ["dev"] if stamp.get("dev") else []))  # 0.1.0 wrote "dev"
 
 
 def read_stamp() -> Stamp:

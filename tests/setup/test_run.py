@@ -10,12 +10,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from collatelab_setup import layout
+from collatelab_setup import layout, platforms
+from collatelab_setup.steps import SetupError
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins play Linux's route")
 
 # Each logs its call, then fails if it matches $FAIL, or waits for $GO to exist if it matches $HOLD.
 PROLOGUE = """#!/bin/sh
@@ -24,7 +26,7 @@ call="${0##*/} $*"
 echo "$call" >> "$LOG"
 obey() {
     case "$call" in *"${HOLD:-?never}"*) until [ -e "$GO" ]; do sleep 0.05; done;; esac
-    case "$call" in *"${FAIL:-?never}"*) exit 3;; esac
+    case "$call" in *"${FAIL:-?never}"*) echo "the true cause"; exit 3;; esac
 }
 """
 PYTHON = """obey
@@ -34,13 +36,17 @@ case "$call" in
 *"pip install"*) echo Collecting;;
 esac
 """
-CONDA = """mkdir -p "$4/bin" "$4/conda-meta" "$4/lib/python3.12/site-packages/torch-2.6.dist-info"
-cp "$FAKE_PYTHON" "$4/bin/python"
-touch "$4/unfinished"; obey; rm "$4/unfinished"
+# Before it obeys, so that an environment can be left half made.
+INSTALLER = """case "$call" in *make_environment.py*)
+mkdir -p "$3/bin" "$3/conda-meta"; cp "$FAKE_PYTHON" "$3/bin/python"; cp "$2" "$3/asked-for"
+touch "$3/unfinished"; obey; rm "$3/unfinished";;
+esac
 """
 VENV_MODULE = """import os, pathlib, shutil, sys
+if os.environ.get("FAIL") == "venv":
+    sys.exit("ensurepip is not available")
 folder = pathlib.Path(sys.argv[-1])
-(folder / "bin").mkdir(parents=True)
+(folder / "bin").mkdir(parents=True, exist_ok=True)
 (folder / "pyvenv.cfg").touch()
 shutil.copy(os.environ["FAKE_PYTHON"], folder / "bin/python")
 """
@@ -56,7 +62,7 @@ class Project:
         shutil.copytree(layout.ROOT / package, self.root / package)
         for name in ("run.py", "pyproject.toml", "environment.yml"):
             shutil.copy(layout.ROOT / name, self.root)
-        self.script(folder / "python", PYTHON)
+        self.script(folder / "python", INSTALLER + PYTHON)
         (self.tools / "venv.py").write_text(VENV_MODULE, encoding="utf-8")
         self.log = folder / "log"
 
@@ -68,9 +74,6 @@ class Project:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(PROLOGUE + body, encoding="utf-8")
         path.chmod(0o755)
-
-    def add_conda(self, name="micromamba"):
-        self.script(self.tools / name, CONDA)
 
     def start(self, *arguments, **variables):
         variables = {
@@ -119,13 +122,49 @@ def project(tmp_path):
     (tmp_path / "go").touch()
 
 
-@pytest.mark.parametrize("tool", ["micromamba", "mamba", "conda"])
-def test_a_conda_tool_is_used_when_there_is_one(project, tool):
-    project.add_conda(tool)
+def test_torch_comes_from_conda_forge_and_the_screen_stays_short(project):
     _, progress = project.run("start")
-    assert project.calls(f"{tool} env create --prefix {project.venv} --file environment.yml")
-    assert project.calls("pip install --editable .")
-    assert "6 GB" not in progress
+    asked_for = (project.venv / "asked-for").read_text(encoding="utf-8").split()
+    assert "pytorch-cpu>=2.6" in asked_for and "conda-forge" not in asked_for
+    assert len(progress.splitlines()) < 10 and "Collecting" not in progress
+    assert "Collecting" in (project.root / ".setup/setup.log").read_text(encoding="utf-8")
+    assert not (project.root / ".setup/downloads").exists()
+
+
+def test_only_start_waits_for_the_lessons_libraries(project):
+    project.run("grade")
+    assert project.calls("pip install --editable") == ["python -m pip install --editable ."]
+    project.run("start")
+    assert project.calls("pip install --editable .[libraries]")
+    assert project.run("grade")[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "name", "libc", "outcome"),
+    [
+        ("linux", "x86_64", "linux-x86_64", "glibc", True),
+        ("linux", "aarch64", "linux-aarch64", "glibc", True),
+        ("darwin", "x86_64", "macosx-10.9-universal2", "", True),
+        ("darwin", "arm64", "macosx-10.9-universal2", "", False),
+        ("win32", "AMD64", "win-amd64", "", False),
+        ("win32", "ARM64", "win-amd64", "", False),
+        ("win32", "ARM64", "win-arm64", "", r"for win-arm64\..*x64"),
+        ("linux", "x86_64", "linux-x86_64", "musl", "without glibc"),
+        ("linux", "armv7l", "linux-armv7l", "glibc", "for linux-armv7l"),
+    ],
+)
+def test_each_platform_has_a_source_of_torch_or_a_true_message(
+    monkeypatch, system, machine, name, libc, outcome
+):
+    monkeypatch.setattr(platforms, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(platforms, "sysconfig", SimpleNamespace(get_platform=lambda: name))
+    described = SimpleNamespace(machine=lambda: machine, libc_ver=lambda: (libc, ""))
+    monkeypatch.setattr(platforms, "platform", described)
+    if isinstance(outcome, bool):
+        assert platforms.needs_conda_forge() is outcome
+    else:
+        with pytest.raises(SetupError, match=outcome):
+            platforms.needs_conda_forge()
 
 
 def test_the_command_gets_its_arguments_folder_and_path_and_gives_its_status(project):
@@ -143,37 +182,33 @@ def test_a_finished_setup_starts_nothing_but_the_command(project):
     assert project.calls() == ["python -P -m collatelab start"]
 
 
-def test_a_failing_conda_falls_back_to_pip_with_a_warning_first(project):
-    project.add_conda()
-    _, progress = project.run("start", FAIL="env create")
-    assert "micromamba failed" in progress
-    assert (project.venv / "pyvenv.cfg").exists()
-    assert not (project.venv / "conda-meta").exists()
-    assert ("6 GB" in progress.partition("Collecting")[0]) == (sys.platform == "linux")
+def test_a_failed_step_shows_the_installer_s_own_words(project):
+    _, message = project.run("start", status=1, FAIL="make_environment")
+    assert "the true cause" in message and "setup.log" in message
+    assert not project.venv.exists()
 
 
 def test_a_python_without_ensurepip_is_told_what_to_install(project):
-    _, message = project.run("start", status=1, FAIL="pip")  # both pip and ensurepip
+    _, message = project.run("start", status=1, FAIL="venv")
     assert "python3-venv" in message
     assert "Traceback" not in message
 
 
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
-@pytest.mark.parametrize("step", ["env create", "pip install", "import torch"])
+@pytest.mark.parametrize("step", ["make_environment", "--editable", "import torch"])
 def test_an_interrupted_setup_recovers(project, step, stop):
-    project.add_conda()
     process = project.held_at(step)
     os.killpg(process.pid, getattr(signal, stop))
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode != 0
     assert project.venv.exists() == (stop == "SIGKILL")
     project.run("start")
-    assert project.calls("env create")
+    assert project.calls("make_environment")
     assert project.calls("pip install")
     assert not (project.venv / "unfinished").exists()
 
 
-@pytest.mark.parametrize("step", ["pip install", "import torch"])
+@pytest.mark.parametrize("step", ["--editable", "import torch"])
 def test_a_failed_first_setup_leaves_nothing_to_repair(project, step):
     project.run("start", status=1, FAIL=step)
     assert not project.venv.exists()
@@ -190,7 +225,6 @@ def test_an_update_that_stopped_is_run_again_and_deletes_nothing(project):
 
 
 def test_an_environment_of_the_first_release_is_updated_in_place(project):
-    project.add_conda()
     project.script(project.venv / "bin/python", PYTHON)
     (project.venv / "conda-meta").mkdir()
     digest = hashlib.sha256((project.root / "environment.yml").read_bytes()).hexdigest()
@@ -198,14 +232,13 @@ def test_an_environment_of_the_first_release_is_updated_in_place(project):
     stamp |= {"environment_yml": digest, "project": "0" * 64, "pip_started": None}
     (project.venv / "collatelab-setup.json").write_text(json.dumps(stamp), encoding="utf-8")
     project.run("start")
-    assert project.calls("pip install --editable .[dev]")
-    assert not project.calls("micromamba")
-    assert project.run("test")[1].count("up to date") == 0
+    assert project.calls("pip install --editable .[dev,libraries]")
+    assert not project.calls("make_environment")
+    assert "Setting up" not in project.run("test")[1]
 
 
 def test_what_the_user_makes_after_a_killed_setup_is_not_deleted(project):
-    project.add_conda()
-    process = project.held_at("env create")
+    process = project.held_at("make_environment")
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     (project.venv / "notes.txt").touch()
@@ -216,7 +249,7 @@ def test_what_the_user_makes_after_a_killed_setup_is_not_deleted(project):
 
 @pytest.mark.parametrize("first_is_killed", [False, True])
 def test_a_second_run_waits_for_the_installer(project, first_is_killed):
-    first = project.held_at("pip install")
+    first = project.held_at("pip install --editable")
     if first_is_killed:
         first.kill()  # Its pip lives on.
         first.wait()
@@ -226,31 +259,26 @@ def test_a_second_run_waits_for_the_installer(project, first_is_killed):
     first.communicate()
     second.communicate()
     assert second.returncode == 0
-    assert len(project.calls("pip install")) == 1 + first_is_killed
+    assert len(project.calls("pip install --editable")) == 1 + first_is_killed
 
 
-@pytest.mark.parametrize("name", ["pyproject.toml", "environment.yml"])
-def test_changed_requirements_update_the_environment(project, name):
-    project.add_conda()
+def test_changed_requirements_update_the_environment(project):
     project.run("test")
-    with open(project.root / name, "a", encoding="utf-8") as file:
+    with open(project.root / "pyproject.toml", "a", encoding="utf-8") as file:
         file.write("# changed\n")
     project.run("start")
-    assert project.calls("pip install --editable .[dev]")
-    assert bool(project.calls("env update")) == (name == "environment.yml")
-    assert not project.calls("env create")
+    assert project.calls("pip install --editable .[dev,libraries]")
+    assert not project.calls("make_environment")
 
 
 def test_a_moved_checkout_gets_a_new_environment(project):
-    project.add_conda()
     project.run("start")
     project.root = project.root.rename(project.folder / "elsewhere")
     project.run("start")
-    assert project.calls(f"env create --prefix {project.venv}")
+    assert project.calls(f"packages.txt {project.venv}")
 
 
 def test_the_users_own_environment_is_completed_and_never_deleted(project):
-    project.add_conda()
     project.script(project.venv / "bin/python", PYTHON)
     (project.venv / "bin/damaged").touch()
     assert "do not import" in project.run("start", status=1)[1]
@@ -271,7 +299,7 @@ def test_a_folder_that_is_no_environment_is_set_aside(project):
 def test_test_adds_the_dev_extra_and_passes_arguments_to_pytest(project):
     project.run("start")
     project.run("test", "--full", "-k", "padding")
-    assert project.calls("pip install --editable .[dev]")
+    assert project.calls("pip install --editable .[dev,libraries]")
     assert project.calls("-m pytest -n ")[0].endswith("--full -k padding")
 
 
