@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
+from operator import attrgetter
 from pathlib import Path
 
 from collatelab.classroom.lms.export import Export, read_export
@@ -47,8 +48,9 @@ def read_roster(path: Path, *, is_new: bool = False) -> list[Student]:
 
 def roster_csv(roster: Sequence[Student]) -> str:
     """A plain CSV file that `read_roster` reads back unchanged, and that a person can edit."""
-    header = ["student_number" if f.name == "number" else f.name for f in fields(Student)]
-    return csv_text([header, *map(astuple, roster)])
+    columns = [each.name for each in fields(Student) if each.name != "listed_as"]
+    header = ["student_number" if name == "number" else name for name in columns]
+    return csv_text([header, *map(attrgetter(*columns), roster)])
 
 
 def safe_id(text: str) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import permutations
 from typing import TypeVar
 
@@ -28,12 +29,13 @@ class Student:
     number: str = ""
     email: str = ""
     canvas_id: str = ""
+    # The id that the roster gives them now, where the class still knows them by an earlier one.
+    listed_as: str = ""
 
     @property
     def aliases(self) -> frozenset[str]:
         """What a file may call the student. Canvas's id is left out: it may be another's number."""
-        found = (self.id, self.login, self.number, self.email, self.email.partition("@")[0])
-        return frozenset(alias.casefold() for alias in found if alias)
+        return _aliases(self.id, self.listed_as, self.login, self.number, self.email)
 
     @property
     def label(self) -> str:
@@ -82,6 +84,26 @@ def names_differ(one: str, other: str) -> bool:
     return set(words).isdisjoint(others) and _spellings(one).isdisjoint(_spellings(other))
 
 
+def names_agree(one: str, other: str) -> bool:
+    """True when both are known and are the same, but for order, accents or a middle name."""
+    fewer, more = sorted((set(_words(one)), set(_words(other))), key=len)
+    return (len(fewer) > 1 and fewer <= more) or not _spellings(one).isdisjoint(_spellings(other))
+
+
+def is_ruled_out(student: Student, person: Student) -> bool:
+    """Whether they are surely two people. A username or an email may have changed."""
+    clashes = _clashes(student, person)
+    if clashes & {"canvas_id", "number"}:
+        return True
+    return bool(clashes) and names_differ(student.name, person.name)
+
+
+@cache
+def _aliases(*ids_and_email: str) -> frozenset[str]:
+    found = (*ids_and_email, ids_and_email[-1].partition("@")[0])
+    return frozenset(alias.casefold() for alias in found if alias)
+
+
 def _candidates(
     index: Mapping[tuple[int, str], set[Student]], person: Student
 ) -> tuple[int, list[Student]]:
@@ -90,6 +112,9 @@ def _candidates(
         students = {s for clue in clues if clue[0] == basis for s in index.get(clue, ())}
         if basis > _SAME_FIELD:
             students = {s for s in students if not _contradicts(s, person)}
+            if basis == _WITHOUT_ZEROS and person.name:
+                # 429 may be what a spreadsheet made of 00429, or it may be someone else.
+                students = {s for s in students if not s.name or names_agree(s.name, person.name)}
         else:
             # A plain file's id may be no more than a row number, so alone it proves little.
             sure = set(_same_field_clues(replace(person, id="")))
@@ -110,38 +135,45 @@ def _candidates(
 
 
 def _contradicts(student: Student, person: Student) -> bool:
-    pairs = ((getattr(student, key), getattr(person, key)) for key in _KEYS if key != "id")
-    return names_differ(student.name, person.name) or any(
-        ours and theirs and ours.casefold().lstrip("0") != theirs.casefold().lstrip("0")
-        for ours, theirs in pairs
-    )
+    return names_differ(student.name, person.name) or bool(_clashes(student, person))
+
+
+def _clashes(student: Student, person: Student) -> set[str]:
+    pairs = {key: (getattr(student, key), getattr(person, key)) for key in _KEYS if key != "id"}
+    return {
+        key
+        for key, (ours, theirs) in pairs.items()
+        if ours and theirs and ours.casefold().lstrip("0") != theirs.casefold().lstrip("0")
+    }
 
 
 def _same_field_clues(person: Student) -> list[tuple[int, str]]:
     values = ((key, getattr(person, key).casefold()) for key in _KEYS)
-    return [(_SAME_FIELD, f"{key}:{value}") for key, value in values if _identifies(value)]
+    return [(_SAME_FIELD, f"{key}:{value}") for key, value in values if identifies(value)]
 
 
 def _clues(person: Student) -> Iterable[tuple[int, str]]:
     yield from _same_field_clues(person)
-    for alias in filter(_identifies, person.aliases):
+    for alias in filter(identifies, person.aliases):
         yield _OTHER_FIELD, alias
         if alias.isdigit():
             yield _WITHOUT_ZEROS, alias.lstrip("0")
     yield from ((_NAME, spelling) for spelling in _spellings(person.name))
 
 
-def _identifies(value: str) -> bool:
+def identifies(value: str) -> bool:
     """Not a placeholder, nor a long number that a spreadsheet has rounded to 1.23E+11."""
     return re.fullmatch(r"\W*|n/a|none|null|nan|\d[.,]\d+e\+\d+", value) is None
 
 
+@cache
 def _words(name: str) -> list[str]:
     bare = unicodedata.normalize("NFKD", name.casefold())
     words = (re.sub(r"\W", "", word) for word in re.split(r"[\s,_]+", bare))
     return [word for word in words if word]
 
 
+@cache
 def _spellings(name: str) -> set[str]:
     """The words run together in each order, since Canvas writes "Last, First" as "lastfirst"."""
     words = _words(name)
