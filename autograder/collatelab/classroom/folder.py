@@ -17,7 +17,7 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
-from collatelab.course.picks import picked_assignment
+from collatelab.course.picks import Selection, picked_assignment
 from collatelab.grading.store import ResultStore
 
 SETTINGS = "class.toml"
@@ -41,8 +41,11 @@ class ClassFolder:
             catalog.use_course(course)
         file = settings_file(root.resolve() / SETTINGS)
         folder = cls(root.resolve(), with_exercises_found(settings, file))
-        for each in (each for each in folder.all_settings() if each.mistakes):
-            check_mistakes(each, folder.assignment_for(each), file, folder.records(each))
+        # All of them now, so that no command stops half way through the class.
+        for each in folder.all_settings():
+            if each.exercises or each.bonus or each.mistakes:
+                places = folder.records(each), folder.results(each)
+                check_mistakes(each, folder.assignment_for(each), file, *places)
         return folder
 
     def settings_of(self, name: str) -> AssignmentSettings:
@@ -81,8 +84,8 @@ class ClassFolder:
             raise settings_file(self.root / SETTINGS).fault(
                 ["assignments", name], f"names no lesson, and lists no exercises. {advice}"
             )
-        picks = settings.exercises, settings.bonus, settings.introduction
-        return whole if whole and not any(picks) else picked_assignment(name, whole, *picks)
+        selection = Selection(name, settings.exercises, settings.bonus, settings.introduction)
+        return picked_assignment(selection, whole, student_id)
 
     @cached_property
     def _assignments(self) -> dict[tuple[AssignmentSettings, str | None], Assignment]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from collatelab.classroom.settings import AssignmentSettings, Settings
 from collatelab.classroom.validation import SettingsFile, nearest
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
+from collatelab.grading.store import ResultStore
 from collatelab.grading.versioned import read_versioned, write_versioned
 
 FORMAT = 1
@@ -32,13 +33,15 @@ def _found(settings: AssignmentSettings, file: SettingsFile) -> AssignmentSettin
     section = ["assignments", settings.name]
     if not re.fullmatch(r"\w[\w-]{0,39}", settings.name) and settings.name not in catalog.lessons():
         raise file.fault(section, "cannot name a notebook. Use up to 40 letters, digits, _ and -")
-    known = catalog.lessons_by_exercise()
+    known = [name for lesson in catalog.lessons().values() for name in lesson.points]
     picks = [("exercises", name) for name in settings.exercises]
     picks += [("bonus", name) for name in settings.bonus]
     others = [(key, name) for key, name in picks if name not in known]
     if not others:
         return settings
-    drawn = _families_by_exercise()
+    from collatelab.course.exams.family import families_by_exercise  # loads NumPy
+
+    drawn = {exercise: family.name for exercise, family in families_by_exercise().items()}
     aliases = {family: exercise for exercise, family in drawn.items()}
     for key, name in others:
         if name not in drawn:
@@ -50,7 +53,11 @@ def _found(settings: AssignmentSettings, file: SettingsFile) -> AssignmentSettin
 
 
 def check_mistakes(
-    settings: AssignmentSettings, assignment: Assignment, file: SettingsFile, records: Path
+    settings: AssignmentSettings,
+    assignment: Assignment,
+    file: SettingsFile,
+    records: Path,
+    results: ResultStore,
 ) -> None:
     """Loading a key loads torch, so the names are kept in `records` for later commands."""
     path, seen = records / "mistake-names.json", dict[str, list[str]]()
@@ -60,11 +67,18 @@ def check_mistakes(
     def known() -> set[str]:
         return {name for exercise in assignment.points for name in seen.get(exercise, ())}
 
+    def add(exercise: str, names: Iterable[str]) -> None:
+        seen[exercise] = sorted({*seen.get(exercise, ()), *names})
+
     if settings.mistakes.keys() <= known():
         return
-    for exercise in assignment.points:
-        # A stored result may hold a name that the key has since dropped.
-        seen[exercise] = sorted({*seen.get(exercise, ()), *_mistakes_of(assignment, exercise)})
+    # Results also hold the judge's general mistakes, and any that a key has since dropped.
+    for stored in filter(None, (results.get(each.stem) for each in results.folder.glob("*.json"))):
+        for verdict in stored.result.exercises:
+            add(verdict.id, [*verdict.mistakes, *verdict.as_written.mistakes])
+    if settings.mistakes.keys() - known():
+        for exercise in assignment.points:
+            add(exercise, _mistakes_of(assignment, exercise))
     for name in (name for name in settings.mistakes if name not in known()):
         advice = nearest(name, known()) or "`collatelab exercises NAME` lists an exercise's"
         raise file.fault(
@@ -75,14 +89,8 @@ def check_mistakes(
 
 
 def _mistakes_of(assignment: Assignment, exercise: str) -> list[str]:
-    from collatelab.course.exams.family import find_family
+    from collatelab.course.exams.family import families_by_exercise
 
-    if assignment.is_exam and (family := _families_by_exercise().get(exercise)):
-        return find_family(family).mistake_names
+    if assignment.is_exam and (family := families_by_exercise().get(exercise)):
+        return family.mistake_names
     return [mistake.name for mistake in assignment.exercise(exercise).mistakes]
-
-
-def _families_by_exercise() -> dict[str, str]:
-    from collatelab.course.exams.family import families
-
-    return {family.exercise: name for name, family in families().items()}

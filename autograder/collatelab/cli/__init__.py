@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from collatelab.cli import authoring, classroom, exam, grading, learning
+from collatelab.cli import authoring, classroom, exam, exercises, grading, learning
 from collatelab.cli.console import complain
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
@@ -18,6 +18,7 @@ app.command(rich_help_panel="Learn")(learning.start)
 app.command(rich_help_panel="Learn")(learning.progress)
 app.command(rich_help_panel="Learn")(exam.drill)
 app.command(rich_help_panel="Teach")(grading.grade)
+app.command(rich_help_panel="Teach")(exercises.exercises)
 app.add_typer(classroom.app, name="class", rich_help_panel="Teach")
 app.command(rich_help_panel="Write lessons")(authoring.new)
 app.command(rich_help_panel="Write lessons")(authoring.build)

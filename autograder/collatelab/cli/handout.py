@@ -25,6 +25,7 @@ def release(folder: Folder, lesson: OneOrAll = None) -> None:
     """Write each assignment's handout, as a folder and as a zip to post for students."""
     from collatelab.classroom.access import held
     from collatelab.classroom.folder import ClassFolder
+    from collatelab.classroom.handout.cautions import cautions
     from collatelab.classroom.handout.release import release as release_one
 
     classroom = ClassFolder.open(folder)
@@ -32,10 +33,12 @@ def release(folder: Folder, lesson: OneOrAll = None) -> None:
         for assignment in classroom.all_settings(lesson):
             if assignment.families:
                 hand_out(classroom, assignment)
-                continue
-            handout = release_one(classroom, assignment)
-            tell_what_moved(handout.moved)
-            tell(f"{assignment.name}: post {handout.zip} ({_size(handout.zip)})")
+            else:
+                handout = release_one(classroom, assignment)
+                tell_what_moved(handout.moved)
+                tell(f"{assignment.name}: post {handout.zip} ({_size(handout.zip)})")
+            for caution in cautions(classroom, assignment):
+                tell(caution)
 
 
 def gradescope(
@@ -64,6 +67,8 @@ def gradescope(
         path = write_autograder(classroom, assignment, visibility.value)
         total = points(classroom.assignment_for(assignment).max_score)
         tell(f"{assignment.name}: upload {path} ({_size(path)}), and set {total} autograder points")
+        if assignment.bonus:
+            tell("For its bonus to count, let Gradescope's scores go above that maximum.")
     tell(f"Give the container at least {MEMORY_SETTING} of memory. These zips hold the answer key.")
 
 

@@ -20,6 +20,7 @@ class AssignedExercise:
     cells: tuple[LessonCell, ...]  # the contract, the answer, the example and the check
     load_key: Callable[[], "Exercise"]
     fingerprint: Callable[[], str]  # of the part of its key that a user can change
+    read_files: Callable[[], Mapping[str, bytes]] = dict  # its lesson's own data
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Assignment(Outline):
     exercises: Mapping[str, AssignedExercise]
     find_again: Callable[[], "Assignment"]  # can be pickled, to find this on another machine
     bonus: frozenset[str] = frozenset()  # these earn points, and add none to the maximum
+    ready_made: tuple[str, ...] = ()  # exercises whose solutions it gives away
 
     @property
     def max_score(self) -> float:
@@ -50,6 +52,11 @@ class Assignment(Outline):
     def exercise(self, exercise_id: str) -> "Exercise":
         """Its key, which is loaded when it is first needed."""
         return self.exercises[exercise_id].load_key()
+
+    def files(self) -> dict[str, bytes]:
+        """The data of an instructor's own lessons, by its path from the notebook's folder."""
+        readers = {exercise.read_files for exercise in self.exercises.values()}
+        return dict(sorted(item for read in readers for item in read().items()))
 
     def fingerprint(self) -> str:
         """Of all that a user can change. With the release, it settles every verdict."""

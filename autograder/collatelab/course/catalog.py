@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from collatelab.core import paths
 from collatelab.core.errors import UserError, no_such
 from collatelab.course.assignment import AssignedExercise, Assignment
-from collatelab.course.fingerprints import own_exercise_fingerprint
+from collatelab.course.fingerprints import files_in, own_exercise_fingerprint
 from collatelab.notebook.outline import Outline, outline_of, read_notebook
 
 if TYPE_CHECKING:
@@ -40,6 +40,10 @@ class Course:
 
     def key_folder(self, lesson: str) -> Path:
         return self.key / f"lesson_{lesson}"
+
+    def data_files(self, lesson: str) -> dict[str, bytes]:
+        """By the paths that its notebook opens them by, which no two lessons can share."""
+        return files_in(self.learner / "data" / lesson, self.learner)
 
 
 BUILT_IN = Course(paths.COURSE, paths.SOLUTIONS, paths.KEY)
@@ -126,7 +130,8 @@ def _fingerprint(course: Course, lesson: Outline, exercise_id: str) -> str:
         return ""  # it belongs to the release
     cells = [*(c for c in lesson.cells if c.role == "setup"), lesson.cell("answer", exercise_id)]
     file = _exercise_file(course.key_folder(lesson.name), exercise_id)
-    return own_exercise_fingerprint(course.key, file, (cell.source for cell in cells))
+    code = (cell.source for cell in cells)
+    return own_exercise_fingerprint(course.key, file, code, course.data_files(lesson.name))
 
 
 @cache
@@ -147,6 +152,7 @@ def _key_package(course: Course) -> str:
 @cache
 def _read_lesson(course: Course, path: Path, _modified: int) -> Assignment:
     outline = outline_of(path.stem, read_notebook(path))
+    read_files = partial(course.data_files, path.stem)
 
     def assigned(name: str) -> AssignedExercise:
         answer = outline.cell("answer", name)
@@ -159,6 +165,7 @@ def _read_lesson(course: Course, path: Path, _modified: int) -> Assignment:
             tuple(filter(None, own)),
             cache(partial(load_exercise, course, path.stem, name)),
             partial(_fingerprint, course, outline, name),
+            read_files,
         )
 
     exercises = [assigned(name) for name in outline.points]

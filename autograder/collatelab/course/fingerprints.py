@@ -4,7 +4,7 @@ import ast
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -29,10 +29,17 @@ def release() -> str:
     return f"{VERSION}+{digest(parts)[:12]}"
 
 
-def own_exercise_fingerprint(key: Path, file: Path | None, lesson_code: Iterable[str]) -> str:
-    """Of an exercise's file in `key`, what that can use, and the lesson's code around it."""
+def own_exercise_fingerprint(
+    key: Path, file: Path | None, lesson_code: Iterable[str], data: Mapping[str, bytes]
+) -> str:
+    """Of an exercise's file in `key`, what that can use, and the lesson's code and data."""
     used = _used_by(file, key) if file else ()
-    return digest([_contents(key, used), list(lesson_code)])
+    return digest([_contents(key, used), list(lesson_code), *([dict(data)] if data else [])])
+
+
+def files_in(folder: Path, top: Path) -> dict[str, bytes]:
+    """By their paths from `top`."""
+    return _contents(top, _files(folder))
 
 
 def contract_fingerprint(family: str, number: int | None) -> str:

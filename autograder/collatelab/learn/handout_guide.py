@@ -30,6 +30,11 @@ class WithoutKey:
         self.question_points: float = self._stored["question_points"]
         self._passed: dict[str, object] = {}
 
+    def files(self) -> dict[str, bytes]:
+        """The lesson's own data, which grading puts beside any submission."""
+        found = {name: paths.PACKAGE.parent / name for name in self._stored.get("files", ())}
+        return {name: path.read_bytes() for name, path in found.items() if path.is_file()}
+
     def exercises(self) -> list[str]:
         return list(self.lesson.points)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from collatelab.classroom.exams.issued import contracts_of, load_issued, save_issued
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder, write_if_changed
-from collatelab.classroom.handout.contents import handout_files
+from collatelab.classroom.handout.contents import data_credits, handout_files
 from collatelab.classroom.handout.notebook import student_notebook
 from collatelab.classroom.handout.release import Handout, write_files
 from collatelab.classroom.settings import AssignmentSettings
@@ -13,7 +13,7 @@ from collatelab.classroom.source import source_notebook, write_source
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course.assignment import Assignment
-from collatelab.course.exams.paper import contract_id
+from collatelab.course.contracts import contract_id
 from collatelab.notebook.builder import new_cell, notebook_text
 from collatelab.report.spreadsheet import csv_text
 
@@ -68,9 +68,10 @@ def issue_exam(folder: ClassFolder, exam: AssignmentSettings) -> ExamHandouts:
             f"its contract_seed and families in {SETTINGS}, or set a new exam under another name."
         )
 
-    files = handout_files(write_source(folder, exam), folder.assignment_for(exam), hints=0)
+    common = folder.assignment_for(exam)
+    files = handout_files(write_source(folder, exam), common, hints=0)
     del files[f"{exam.name}.ipynb"]
-    files["README.md"] = _README.format(name=exam.name).encode()
+    files["README.md"] = (_README.format(name=exam.name) + data_credits(files)).encode()
     helpers = write_files(files, folder.root / "release" / exam.name, folder.root / "replaced")
 
     # Not in release/, all of which nbgrader's exchange would send to everyone.

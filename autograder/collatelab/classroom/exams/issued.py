@@ -7,8 +7,9 @@ from pathlib import Path
 
 from collatelab.classroom.folder import SETTINGS, ClassFolder
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.course.exams.family import find_family
-from collatelab.course.exams.paper import contract_id, draw_exam
+from collatelab.course.contracts import contract_id, without_heading
+from collatelab.course.exams.family import families_by_exercise, find_family
+from collatelab.course.exams.paper import draw_exam
 from collatelab.grading.versioned import read_versioned, write_versioned
 from collatelab.notebook.outline import WEIGHTED_POINT
 from collatelab.notebook.submission.choose import Work
@@ -61,6 +62,7 @@ def with_contract_notes(work: Work) -> Work:
     changed = [
         name
         for name in work.lesson.points
+        if name in families_by_exercise()
         if handed_in.get(cell := contract_id(name), drawn[cell]) != drawn[cell]
     ]
     if not changed:
@@ -73,8 +75,8 @@ def with_contract_notes(work: Work) -> Work:
 
 
 def _terms(contract: str) -> list[str]:
-    """Without the point, which release 0.1 did not print."""
-    return contract.partition(WEIGHTED_POINT)[0].split()
+    """Without its points, which may change, or its point, which release 0.1 did not print."""
+    return without_heading(contract).partition(WEIGHTED_POINT)[0].split()
 
 
 def _path(folder: ClassFolder, exam: AssignmentSettings) -> Path:

@@ -1,19 +1,16 @@
 """The autograder zip: two scripts, this project laid out as its wheel is, and the class's seed."""
 
-import json
 from pathlib import Path
 
 from collatelab.classroom.folder import ClassFolder
+from collatelab.classroom.gradescope.setting import FILE, Setting
 from collatelab.classroom.handout import project
 from collatelab.classroom.handout.bundle import Files, files_under, zipped
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.core import paths
 from collatelab.core.files import write_whole
-from collatelab.core.result import Credit
 from collatelab.course import catalog
-from collatelab.course.assignment import Assignment
 
-FORMAT = 1
 MEMORY_SETTING = "3 GB"
 
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -27,17 +24,16 @@ _CONDA_NAMES = {"torch": "pytorch-cpu", "matplotlib": "matplotlib-base", "tzdata
 def write_autograder(
     classroom: ClassFolder, assignment: AssignmentSettings, visibility: str
 ) -> Path:
-    files = autograder_files(
-        classroom.assignment_for(assignment), classroom.settings.seed, visibility, assignment.credit
-    )
+    classroom.assignment_for(assignment)  # refuses a section that names nothing
+    policy = dict(assignment.exercises), dict(assignment.bonus), assignment.mistakes
+    seed = classroom.settings.seed
+    files = autograder_files(Setting(assignment.name, seed, visibility, assignment.credit, *policy))
     path = classroom.root / "gradescope" / f"{assignment.name}-autograder.zip"
     write_whole(path, zipped(files))
     return path
 
 
-def autograder_files(
-    lesson: Assignment, seed: int, visibility: str, credit: Credit = "ideas"
-) -> Files:
+def autograder_files(setting: Setting) -> Files:
     # Every lesson goes in, so that a student who sends the wrong one is told which it is.
     files = (
         files_under(paths.PACKAGE, "packages/collatelab")
@@ -50,11 +46,10 @@ def autograder_files(
     for number, course in enumerate(own, 1):
         files |= files_under(course.key, f"courses/{number}/key")
         files |= files_under(course.solutions, f"courses/{number}/solutions", "*.ipynb")
+        files |= files_under(course.learner / "data", f"courses/{number}/course/data")
 
-    settings = {"format": FORMAT, "lesson": lesson.name, "seed": seed, "visibility": visibility}
-    settings["credit"] = credit
     texts = {
-        "assignment.json": json.dumps(settings, indent=1),
+        FILE: setting.text(),
         "conda-packages.txt": "\n".join(["python>=3.11,<3.14", *_conda_packages(), ""]),
         "packages/collatelab/LICENSE": project.licence(),
     }

@@ -43,6 +43,7 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
     text = "\n".join(cell.source for cell in lesson.cells)
     named = set(re.findall(r"""\bpredict\(\s*["']([^"']+)""", text))
     predictions = {name: entry for name, entry in guide().predictions().items() if name in named}
+    own_data = lesson.files()
     stored: dict[str, Any] = {
         "format": FORMAT,
         "lesson": lesson.name,
@@ -51,6 +52,7 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
         "predictions": predictions,
         "timeout": DEFAULT_TIMEOUT,
         "question_points": _question_points(solved),
+        "files": list(own_data),
     }
 
     helpers = {f"collatelab/{name}": (paths.PACKAGE / name).read_bytes() for name in _ENTRANCES}
@@ -58,19 +60,19 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
         helpers |= files_under(paths.PACKAGE / package, f"collatelab/{package}")
     text += "".join(f"\n{entry['setup']}\n{entry['code']}" for entry in predictions.values())
     folders = _data_folders(text)
+    datasets: Files = {}
+    for folder in folders:
+        datasets |= files_under(paths.DATASETS / folder, f"{_DATASETS}/{folder}")
     readme = _template("README.md").format(name=lesson.name, title=lesson.title)
     texts = {
         f"{lesson.name}.ipynb": notebook_text(notebook),
-        "README.md": readme + _credits(folders),
+        "README.md": readme + data_credits(datasets),
         "requirements.txt": _requirements(text + b"\n".join(helpers.values()).decode()),
         "check_before_handing_in.py": _template("check_before_handing_in.py"),
         "collatelab/LICENSE": project.licence(),
         "collatelab/_bundled/handout.json": json.dumps(stored, indent=1),
     }
-    files = helpers | {name: content.encode() for name, content in texts.items()}
-    for folder in folders:
-        files |= files_under(paths.DATASETS / folder, f"{_DATASETS}/{folder}")
-    return files
+    return helpers | datasets | own_data | {name: text.encode() for name, text in texts.items()}
 
 
 def _question_points(solved: Notebook) -> float:
@@ -83,8 +85,9 @@ def _data_folders(text: str) -> list[str]:
     return sorted({folder for name in used for folder in data.FOLDERS[name]})
 
 
-def _credits(folders: list[str]) -> str:
+def data_credits(files: Files) -> str:
     """Only each data set's first paragraph: the rest may give away what a lesson is to find."""
+    folders = sorted({name.split("/")[3] for name in files if name.startswith(f"{_DATASETS}/")})
     if not folders:
         return ""
     manual = (paths.DATASETS / "README.md").read_text(encoding="utf-8")

@@ -125,6 +125,10 @@ def families() -> dict[str, Family]:
     return {family.name: family for family in package.FAMILIES}
 
 
+def families_by_exercise() -> dict[str, Family]:
+    return {family.exercise: family for family in families().values()}
+
+
 def find_family(name: str) -> Family:
     known = families()
     if (wanted := name.strip().lower()) not in known:

@@ -9,6 +9,7 @@ import numpy as np
 
 from collatelab.core.errors import UserError
 from collatelab.course.assignment import AssignedExercise, Assignment
+from collatelab.course.contracts import contract_id, heading, worth_of
 from collatelab.course.exams.family import Contract, Family, find_family
 from collatelab.course.fingerprints import contract_fingerprint
 from collatelab.notebook.outline import EXAM_OPENING, WEIGHTED_POINT, LessonCell
@@ -93,10 +94,6 @@ def drill_lesson(family_name: str, seed: int) -> Assignment:
     return Assignment.of(name, exercises, again, [LessonCell("text-drill", "text", opening)])
 
 
-def contract_id(exercise: str) -> str:
-    return f"text-contract-{exercise}"
-
-
 def worked_example(family: Family, contract: Contract) -> str:
     wanted = dict(zip(contract["keys"], family.reference(contract, family.example)))
     samples = _literal(family.example, len("samples = "))
@@ -138,12 +135,10 @@ def _exercise_cells(position: int, family: Family, number: int | None) -> list[L
         point = " ".join(d.words.format(*contract["keys"]) for d in family.demands if d.is_point)
         prose = f"{task.prose}\n\n{WEIGHTED_POINT} {point}"
         body, example = task.solution, worked_example(family, contract)
-    heading = (
-        f"Exercise {position}: `{name}` ({family.points} points, about {family.minutes} minutes)"
-    )
+    title = heading(position, name, worth_of(family.points), family.minutes)
     answer = _ANSWER.format(name=name, body=textwrap.indent(body, "    "))
     return [
-        LessonCell(contract_id(name), "text", f"### {heading}\n\n{prose}"),
+        LessonCell(contract_id(name), "text", f"{title}\n\n{prose}"),
         LessonCell(f"answer-{name}", "answer", answer, name),
         LessonCell(f"example-{name}", "example", f"%%example {name}\n{example}", name),
         LessonCell(f"check-{name}", "check", _CHECK.format(name=name), name),
