@@ -29,6 +29,7 @@ def test_it_verifies_and_renders(course, tmp_path):
     assert "BEGIN SOLUTION" not in page
     assert not re.search(r"""src=["']https?:""", page)
     assert 'href="cutting.html"' in (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert "cutting_col" in (tmp_path / "searchindex.js").read_text(encoding="utf-8")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the sandbox")

@@ -7,6 +7,7 @@ from typing import Any
 
 import jupytext
 
+from collatelab.authoring.demonstrations import Demonstrations
 from collatelab.core.errors import UserError
 from collatelab.course.exercise import Exercise
 from collatelab.notebook.builder import Notebook, new_cell, notebook_of, solved_cell
@@ -29,7 +30,9 @@ def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Note
     def add(cell_id: str, role: Role, text: str, points: int = 0) -> None:
         cells.append(solved_cell(LessonCell(cell_id, role, text.strip("\n")), points))
 
-    for cell in jupytext.reads(source, "py:percent").cells:
+    written = jupytext.reads(source, "py:percent").cells
+    demonstrations = Demonstrations({cell.metadata.get("answer") for cell in written})
+    for cell in written:
         marks, text = cell.metadata, cell.source
         if name := marks.get("answer"):
             _state_the_worth(cells, key_of(name).points)
@@ -50,7 +53,9 @@ def notebook_from_source(source: str, key_of: Callable[[str], Exercise]) -> Note
             name = f"{role}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
             copies = sum(other["id"].startswith(name) for other in cells)
             cell_id = f"{name}-{copies}" if copies else name
-            cells.append(new_cell(cell_id, cell.cell_type, text.strip("\n")))
+            text = text.strip("\n")
+            text = demonstrations.completed(text) if role == "demo" else text
+            cells.append(new_cell(cell_id, cell.cell_type, text))
     return notebook_of(cells)
 
 

@@ -51,12 +51,10 @@ def build(
     elif check:
         raise typer.Exit(1)
     if html:
-        from collatelab.authoring.website import write_index, write_lesson
+        from collatelab.authoring.website import write_site
 
         chosen = _chosen(course, lessons)
-        for lesson in chosen:
-            tell(f"Wrote {write_lesson(lesson, html)}")
-        tell(f"Wrote {write_index(course, chosen, html)}")
+        tell(f"Wrote {write_site(course, chosen, html, lambda each: tell(f'Running {each.name}'))}")
 
 
 def verify(

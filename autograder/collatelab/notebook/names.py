@@ -21,6 +21,8 @@ class Statement:
     uses: frozenset[str] = frozenset()
     alters: frozenset[str] = frozenset()  # `table[key] = ...` or `table.update(...)`
     is_import: bool = False
+    is_definition: bool = False
+    is_block: bool = False  # a loop, say, which may bind a name and then use it
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ def _statement(node: ast.stmt) -> Statement:
     defines = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     alters = frozenset() if defines else frozenset(_altered(node))
     is_import = isinstance(node, ast.Import | ast.ImportFrom)
-    return Statement(frozenset(binds), frozenset(uses), alters, is_import)
+    kinds = is_import, defines, hasattr(node, "body")
+    return Statement(frozenset(binds), frozenset(uses), alters, *kinds)
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:

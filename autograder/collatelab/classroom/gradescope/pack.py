@@ -17,6 +17,7 @@ _SCRIPTS = Path(__file__).with_name("scripts")
 # Grading runs no notebook server, reads no LMS's files and writes no gradebook.
 _NOT_NEEDED = {
     *("dateparser", "ipykernel", "jupyterlab", "jupytext", "nbclient", "nbconvert", "nbgrader"),
+    *("furo", "myst-nb", "sphinx"),
 }
 _CONDA_NAMES = {"torch": "pytorch-cpu", "matplotlib": "matplotlib-base", "tzdata": "python-tzdata"}
 
