@@ -18,7 +18,7 @@ from collatelab.notebook.runner import CellRun, SetupFailed
 from collatelab.notebook.submission.choose import Flagged, Work, choose
 from collatelab.notebook.submission.read import read_entries
 from collatelab.notebook.submission.tree import bytes_entry
-from collatelab.notebook.written import find_written_answer
+from collatelab.notebook.written import find_written_answers
 from collatelab.runtime.plain_process import plain_processes
 
 GOOD, NOTE, PROBLEM = "ok", "note", "PROBLEM"
@@ -71,8 +71,11 @@ def findings(file: Path, handout: WithoutKey) -> Iterator[Finding]:
     except (SetupFailed, UserError) as error:
         advice = "Run: python -m pip install -r requirements.txt"
         yield PROBLEM, f"Your answers could not be run here ({error}). {advice}"
-    if handout.question_points and not find_written_answer(work):
-        yield PROBLEM, "The written question carries points, and has no answer yet."
+    written = find_written_answers(work)
+    for number, question in enumerate(lesson.questions, 1):
+        if handout.question_points and not written.get(question.id):
+            which = f"Written question {number}" if lesson.questions[1:] else "The written question"
+            yield PROBLEM, f"{which} carries points, and has no answer yet."
 
 
 def _read(file: Path, lesson: Outline) -> Work | str:

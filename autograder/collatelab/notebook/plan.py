@@ -10,6 +10,8 @@ from collatelab.notebook.outline import LessonCell, Outline
 from collatelab.notebook.solutions import starter
 
 _FENCE = re.compile(r"^\s*```\w*\s*$", re.MULTILINE)
+# Each statement of the cell that sets up a hosted notebook has one of these names.
+_HOSTED = frozenset({"COLLATELAB_ADDRESS", "set_up_collatelab"})
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,10 @@ def _originals(lesson: Outline) -> tuple[dict[str, LessonCell], dict[str, Lesson
 
 
 def _recognise(number: int, cell: Cell, lesson: Outline) -> _Cell:
+    is_hosted = cell.is_code and any(name in cell.source for name in _HOSTED)
+    statements = names_in(cell.source).statements if is_hosted else ()
+    if statements and all(_HOSTED & (each.binds | each.uses) for each in statements):
+        return _Cell(number, cell.source, False, None, untouched=True)
     by_id, by_text = _originals(lesson)
     text = essence(cell.source)
     if original := by_text.get(text):

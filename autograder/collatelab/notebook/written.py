@@ -12,10 +12,6 @@ from collatelab.notebook.submission.choose import Work
 _PLACEHOLDER = re.compile(rf"\*Write your answer here\.[^*\n]*\*|{TEXT_STUB}")
 
 
-def find_written_answer(work: Work) -> str | None:
-    return find_written_answers(work).get("question")
-
-
 def find_written_answers(work: Work) -> dict[str, str]:
     """By the question's id, with any pasted picture as a data URL.
 

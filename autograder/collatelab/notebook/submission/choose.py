@@ -13,6 +13,9 @@ from collatelab.notebook.plan import make_plan
 
 # The first line of the set-up cell of a notebook whose contracts were drawn.
 _DRAWN = re.compile(r"^# Collate Lab (?:exam: ([\w-]{1,40})|drill)[ \t]*$", re.MULTILINE)
+# And that of an assignment whose exercises a class picked.
+_PICKED = re.compile(r"^# Collate Lab assignment: ([\w-]{1,40})[ \t]*$", re.MULTILINE)
+_CLASS_COMMANDS = "`collatelab class collect` and `collatelab class grade`"
 
 # A student's copy knows only the outline, and a grader the whole assignment.
 OutlineT = TypeVar("OutlineT", bound=Outline)
@@ -49,6 +52,14 @@ def choose(
     for document in submission.documents:
         if cause := _drawn_elsewhere(document, only):
             problems.append(Unreadable(document.file, cause))
+            continue
+        if picked := [name for cell in document.cells for name in _PICKED.findall(cell.source)]:
+            if only is not None and only.name in picked:
+                candidates.setdefault(only, []).append(document)
+            else:
+                advice = f"not {only.name}" if only else f"which {_CLASS_COMMANDS} take"
+                cause = f"this is a class's assignment {picked[0]}, {advice}"
+                problems.append(Unreadable(document.file, cause))
             continue
         lesson = identify(document, known, only)
         if lesson is not None and only in (None, lesson):
@@ -109,7 +120,7 @@ def _drawn_elsewhere(document: Document, only: Outline | None) -> str:
         return f"this is {exam}, not {only.name}"
     return (
         f"this is {exam}, whose contracts are drawn from its class's private seed. "
-        "Use `collatelab class collect` and `collatelab class grade`"
+        f"Use {_CLASS_COMMANDS}"
     )
 
 
