@@ -157,3 +157,8 @@ def test_two_people_never_share_a_student():
     assert [found.student for found in match(CLASS, namesakes).values()] == [None, None]
     namesakes["2"] = Student("", "Élève Trois", login="s03")
     assert [found.student for found in match(CLASS, namesakes).values()] == [None, "s03"]
+
+
+def test_a_student_in_two_sections_is_one_student_in_the_first(read):
+    roster = read("id,section\ns01,A\ns01,B\n")
+    assert [student.section for student in read(roster_csv(roster))] == ["A"]

@@ -12,7 +12,13 @@ from pathlib import Path
 
 from collatelab.classroom.lms import Student, read_roster
 from collatelab.classroom.lms.roster import safe_id
-from collatelab.classroom.lms.student import identifies, match, names_agree, names_differ
+from collatelab.classroom.lms.student import (
+    identifies,
+    is_ruled_out,
+    match,
+    names_agree,
+    names_differ,
+)
 from collatelab.core.errors import UserError
 from collatelab.grading.versioned import read_versioned, write_versioned
 
@@ -122,7 +128,8 @@ def _pair(known: Sequence[Student], listed: Sequence[Student]) -> dict[int, int]
     for new, found in match([known[n] for n in rest.values()], newcomers).items():
         if found.student:
             both = known[rest[found.student]], listed[new]
-            if not found.by_name or any(each.id == safe_id(each.name) for each in both):
+            is_sure = not found.by_name or any(each.id == safe_id(each.name) for each in both)
+            if is_sure and not is_ruled_out(*both):
                 same[new] = rest[found.student]
     return same
 

@@ -22,9 +22,11 @@ _HEADINGS = {
     "first_name": "firstname givenname forename first",
     "last_name": "lastname surname familyname last",
     "canvas_id": "canvasid canvasuserid",
+    "section": "section sections",
     "participant": "identifier",
 }
 _KNOWN = {heading for headings in _HEADINGS.values() for heading in headings.split()}
+_KNOWN -= set(_HEADINGS["section"].split())  # alone, it names nobody
 _KEYS = ("id", "login", "number", "email", "canvas_id", "participant")
 _PARTICIPANT = re.compile(r"[^\W\d]\D+?(\d+)")
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import permutations
 from typing import TypeVar
@@ -29,6 +29,7 @@ class Student:
     number: str = ""
     email: str = ""
     canvas_id: str = ""
+    section: str = field(default="", compare=False)
     # The id that the roster gives them now, where the class still knows them by an earlier one.
     listed_as: str = ""
 
