@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from collatelab.classroom.lms import Student, read_roster
+from collatelab.classroom.identity import stable_roster
+from collatelab.classroom.lms import Student
 from collatelab.classroom.names import check_mistakes, with_exercises_found
 from collatelab.classroom.settings import (
     AssignmentSettings,
@@ -97,7 +98,7 @@ class ClassFolder:
 
     @cached_property
     def roster(self) -> list[Student]:
-        return read_roster(self.root / ROSTER) if (self.root / ROSTER).exists() else []
+        return stable_roster(self.root / ROSTER)
 
     def owns(self, path: Path) -> bool:
         """Whether writing there would destroy something that the class needs."""
