@@ -114,7 +114,7 @@ def test_the_written_question_can_be_switched_on_after_grading(graded):
     rows, printed = exported(graded)
     assert [rows["s01"][name] for name in ("score", "max_score", "written")] == ["10", "14", ""]
     assert rows["s03"]["written"] == "0"  # left blank
-    assert "still to be marked in formgrader, and so far worth nothing (1): s01." in printed
+    assert "still to be marked, and so far worth nothing (1): s01." in printed
 
     mark(graded, "s01", "question", 3)
     rows, printed = exported(graded)

@@ -8,6 +8,7 @@
     policy, scoring, late_work  from a verdict to a score: the settings, marks by hand, lateness
     rescoring                   who moved when the settings changed
     publish                     from results to the gradebook, autograded/ and feedback/
+    markers/                    sheets for several markers, and taking their marks back
     export, overview            views of the `Sheet` that `publish` returns
     nbgrader_hooks              nbgrader's own commands, through the above
 

@@ -20,12 +20,17 @@ class Part:
     """An exercise or a written question, as it counts for one student."""
 
     name: str  # an exercise's id, or "written", "written_2" and so on
+    answer_cell: str  # the id of the cell that holds the answer, and so the comment
     mark: Mark
     remark: Comment | None = None
     is_question: bool = False
     is_bonus: bool = False
     automatic: ExerciseResult | None = None
     written: str | None = None  # "" if left blank, None if not found
+
+    @property
+    def mark_cell(self) -> str:
+        return self.answer_cell if self.is_question else f"check-{self.name}"
 
     @property
     def points(self) -> float | None:
@@ -85,6 +90,7 @@ def parts_of(assignment: Assignment, stored: StoredResult, entered: Entered) -> 
     parts = [
         Part(
             name,
+            f"answer-{name}",
             entered.marks[f"check-{name}"],
             entered.comments.get(f"answer-{name}"),
             is_bonus=name in assignment.bonus,
@@ -95,6 +101,7 @@ def parts_of(assignment: Assignment, stored: StoredResult, entered: Entered) -> 
     parts += [
         Part(
             question_name(cell.id),
+            cell.id,
             entered.marks[cell.id],
             entered.comments.get(cell.id),
             is_question=True,

@@ -20,9 +20,14 @@ def source_notebook(assignment: AssignmentSettings, lesson: Assignment) -> Noteb
             f"{lesson.name} has no written question. Set its question_points to 0 in {SETTINGS}."
         )
     notebook = solved_notebook(lesson, assignment.question_points)
-    for cell in notebook["cells"] if assignment.credit != "ideas" else ():
-        cell["source"] = cell["source"].replace(WEIGHTED_POINT, POINT)
+    for cell in notebook["cells"]:
+        cell["source"] = as_set(cell["source"], assignment)
     return notebook
+
+
+def as_set(text: str, assignment: AssignmentSettings) -> str:
+    """A contract says that its point counts most only under the rule where it does."""
+    return text if assignment.credit == "ideas" else text.replace(WEIGHTED_POINT, POINT)
 
 
 def write_source(folder: ClassFolder, assignment: AssignmentSettings) -> Notebook:

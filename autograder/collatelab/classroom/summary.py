@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 from collatelab.classroom.sheet import Sheet, SheetRow
 
 
-def shortfalls(sheet: Sheet) -> Iterator[str]:
+def unscored(sheet: Sheet) -> Iterator[str]:
     by_cause: dict[tuple[str, str], list[SheetRow]] = {}
     for row in sheet.without_score:
         by_cause.setdefault((row.status, row.cause.rstrip(".")), []).append(row)
     for (status, cause), rows in by_cause.items():
         yield f"No score for {ids(rows)} ({status}): {cause}."
+
+
+def shortfalls(sheet: Sheet) -> Iterator[str]:
+    yield from unscored(sheet)
     by_concern: dict[str, list[SheetRow]] = {}
     for row in sheet.rows:
         for concern in row.concerns:
@@ -18,7 +22,7 @@ def shortfalls(sheet: Sheet) -> Iterator[str]:
     yield from (f"Look at {ids(rows)}: {concern}" for concern, rows in by_concern.items())
     if unmarked := sheet.awaiting_marks:
         yield (
-            f"Written answers still to be marked in formgrader, and so far worth nothing "
+            f"Written answers still to be marked, and so far worth nothing "
             f"({len(unmarked)}): {ids(unmarked)}."
         )
     yield from (f"Unmatched: {file}. {cause}" for file, cause in sheet.unmatched.items())

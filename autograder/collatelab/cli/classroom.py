@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collatelab.cli import exam, handout
+from collatelab.cli import exam, handout, markers
 from collatelab.cli.console import progress_bar, tell
 from collatelab.cli.grading import Cluster, Jobs, NoSandbox, Timeout
 from collatelab.core.errors import UserError
@@ -164,6 +164,10 @@ def report(
     write_whole(out, report_page(folder, sheets))
     _tell_all(f"{each.settings.name}: {line}" for each in sheets for line in shortfalls(each))
     tell(f"Wrote {out}")
+
+
+app.command()(markers.sheets)
+app.command()(markers.take_marks)
 
 
 @app.command()

@@ -6,16 +6,17 @@ from typing import Any
 from markupsafe import Markup
 
 
-def markdown(text: str) -> Markup:
-    return Markup(_parser().render(text))
+def markdown(text: str, keeps_lines: bool = True) -> Markup:
+    """Someone typing in a box means each line break. A lesson's text is only wrapped."""
+    return Markup(_parser(keeps_lines).render(text))
 
 
 @cache
-def _parser() -> Any:
+def _parser(keeps_lines: bool) -> Any:
     from markdown_it import MarkdownIt
 
     # With no HTML, tags are escaped. The parser itself refuses a link to a script or a file.
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": keeps_lines})
     for rule in ("strong_open", "strong_close"):
         parser.add_render_rule(rule, _bold_but_for_dunders)
     return parser.enable("table").disable("image")
