@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from collatelab.core.values.plain import Raised
+from collatelab.core.values.relations import related
 from collatelab.course.exercise import Feature
 from collatelab.judge.cases import Case
 from collatelab.judge.credit import Charge
@@ -11,7 +12,7 @@ from collatelab.judge.faults import field_names
 from collatelab.judge.features import features_of
 from collatelab.judge.outcomes import Outcome, Runner, run_cases
 from collatelab.judge.prediction import predicted
-from collatelab.judge.relations import compared, related
+from collatelab.judge.relations import compared
 from collatelab.judge.shrinking import is_in_contract
 
 _MOST_TRIED = 4

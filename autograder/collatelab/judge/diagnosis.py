@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from collatelab.core.result import NamedMistake
+from collatelab.core.values.alignment import Pair, Relation
 from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import Plain, Raised, errors_in
+from collatelab.core.values.relations import related
 from collatelab.course.exercise import Exercise, Mistake
-from collatelab.judge.alignment import Pair, Relation, read_fields
+from collatelab.judge.alignment import read_fields
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import Faults, faults
 from collatelab.judge.outcomes import Check, Outcome
 from collatelab.judge.prediction import predicted
-from collatelab.judge.relations import compared, differs_only_in_form, related
+from collatelab.judge.relations import compared, differs_only_in_form
 from collatelab.runtime.state import undisturbed
 
 _MOST_CANDIDATES = 8

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from collatelab.core.values.alignment import as_array
 from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import Array, Plain, Raised, Record, freeze, parts_of
 from collatelab.course.exercise import Clause
-from collatelab.judge.alignment import as_array, read_fields
+from collatelab.judge.alignment import read_fields
 from collatelab.judge.cases import Case
 from collatelab.judge.faults import expected_fields, field_names
 from collatelab.judge.field_credit import telling_fields

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable
 
 from collatelab.core.values.plain import Raised
+from collatelab.core.values.shrinking import shrunk
 from collatelab.course.exercise import Mistake
 from collatelab.judge.cases import BrokenKey, Case, make_case
 from collatelab.judge.faults import faults
@@ -12,7 +13,6 @@ from collatelab.judge.prediction import predicted
 from collatelab.runtime.errors import attempt
 
 SHORT_CALL = 160
-_ROUNDS = 30
 _CANDIDATES_PER_ROUND = 24
 
 
@@ -32,17 +32,14 @@ def shrink(outcome: Outcome, name: str, mistake: Mistake | None, runner: Runner)
     def shows(case: Case) -> bool:
         return mistake is None or name in faults(case, predicted(case, [mistake]))
 
-    for _ in range(_ROUNDS):
-        if len(outcome.case.paste) <= SHORT_CALL // 2:
-            break
-        tried = run_cases(runner, smaller_cases(outcome.case))
-        alike = [each for each in tried if _fail_alike(outcome, each, name)]
-        alike.sort(key=lambda each: len(each.case.paste))
-        found = next((o for o in alike if shows(o.case) and is_in_contract(o.case)), None)
-        if found is None:
-            break
-        outcome = found
-    return outcome
+    def smaller(failing: Outcome) -> list[Outcome]:
+        if len(failing.case.paste) <= SHORT_CALL // 2:
+            return []
+        tried = run_cases(runner, smaller_cases(failing.case))
+        alike = [each for each in tried if _fail_alike(failing, each, name)]
+        return sorted(alike, key=lambda each: len(each.case.paste))
+
+    return shrunk(outcome, smaller, lambda each: shows(each.case) and is_in_contract(each.case))
 
 
 def smaller_cases(case: Case) -> list[Case]:
