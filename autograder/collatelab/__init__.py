@@ -60,3 +60,5 @@ importlib.import_module("collatelab.guides")
 
 if "IPython" in sys.modules:
     importlib.import_module("collatelab.learn.magics").register()
+    if os.environ.get("NBGRADER_EXECUTION") == "validate":
+        importlib.import_module("collatelab.learn.validating").register()

@@ -22,6 +22,10 @@ def untouched(lesson="04_padding"):
     return nbformat.read(paths.COURSE / f"{lesson}.ipynb", 4)
 
 
+def read(path):
+    return nbformat.read(path, 4)
+
+
 def cell(notebook, cell_id):
     return next(cell for cell in notebook.cells if cell.id == cell_id)
 

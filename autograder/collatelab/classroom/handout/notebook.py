@@ -10,12 +10,12 @@ from collatelab.notebook import solutions
 from collatelab.notebook.builder import Notebook, new_cell
 
 # The rest of `nbgrader generate_assignment`, so that locks and checksums are the ones it expects.
-_STEPS = (
-    preprocessors.LockCells,
-    preprocessors.ClearHiddenTests,
-    preprocessors.ClearMarkScheme,
-    preprocessors.ComputeChecksums,
-)
+_STEPS = (preprocessors.LockCells, preprocessors.ClearHiddenTests, preprocessors.ClearMarkScheme)
+# Validate takes a test cell that does nothing for a pass. See learn/validating.py.
+_TEST = """\
+%%example {name}
+{comment}
+# Until then, nbgrader's Validate tries only the example."""
 
 
 def student_notebook(solved: Notebook, note: str) -> Notebook:
@@ -28,6 +28,11 @@ def student_notebook(solved: Notebook, note: str) -> Notebook:
             notebook, _ = step().preprocess(notebook, {})
         except RuntimeError as error:
             raise UserError(f"The notebook's hidden parts could not be removed: {error}") from None
+    for cell in notebook.cells:
+        role, _, name = cell.id.partition("-")
+        if role == "check":
+            cell.source = _TEST.format(name=name, comment=cell.source.strip())
+    notebook, _ = preprocessors.ComputeChecksums().preprocess(notebook, {})
     notebook.cells.insert(1, new_cell("text-handout", "markdown", note))
     plain: Notebook = json.loads(json.dumps(notebook))
     return plain
