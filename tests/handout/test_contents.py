@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
 from nbgrader.converters import GenerateAssignment
+from nbgrader.utils import compute_checksum
 from typer.testing import CliRunner
 
 import collatelab
@@ -106,7 +107,7 @@ def test_a_handout_holds_no_secret(classroom, name):
 
     notebook = nbformat.read(folder / f"{name}.ipynb", 4)
     nbformat.validate(notebook)
-    assert [c.id for c in notebook.cells if c.id != "text-handout"] == [
+    assert [c.id for c in notebook.cells if c.id not in ("hosted", "text-handout")] == [
         c.id for c in LESSONS[name].cells
     ]
     code = "\n".join(c.source for c in notebook.cells if c.cell_type == "code")
@@ -122,11 +123,16 @@ def nbgraders_cells(solved):
     for step in GenerateAssignment.preprocessors.default():
         if step.__name__ not in ("IncludeHeaderFooter", "SaveCells", "AddRubric"):
             notebook, _ = step().preprocess(notebook, {})
-    return [c for c in notebook.cells if not c.id.startswith("demo-")]  # ours hide the guesses
+    return our_cells(notebook)
 
 
 def our_cells(notebook):
-    return [c for c in notebook.cells if not c.id.startswith(("demo-", "text-handout"))]
+    """Less those that hide a guess or that we add, and less the line that Validate runs."""
+    cells = [c for c in notebook.cells if not c.id.startswith(("demo-", "text-handout", "hosted"))]
+    for each in (c for c in cells if c.id.startswith("check-")):
+        assert each.metadata.nbgrader.pop("checksum") == compute_checksum(each)
+        each.source = ""
+    return cells
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -229,7 +235,7 @@ def test_the_settings_decide_the_hints_and_the_question(tmp_path, hints, points)
     assert question.metadata.get("nbgrader", {}).get("points", 0) == points
     assert question.source == "YOUR ANSWER HERE" if points else "no points" in question.source
     assert cell(notebook, "check-pad_batch").metadata.nbgrader.points == 3
-    assert ("Hints are switched off" in notebook.cells[1].source) == (not hints)
+    assert ("Hints are switched off" in cell(notebook, "text-handout").source) == (not hints)
 
 
 def test_only_files_declared_public_are_released(tmp_path):

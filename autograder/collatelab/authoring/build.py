@@ -10,6 +10,7 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.catalog import Course
+from collatelab.course.hosted import hosted_lesson
 from collatelab.notebook.builder import learner_notebook, notebook_text
 from collatelab.notebook.names import names_in
 from collatelab.notebook.outline import Outline, outline_of
@@ -37,9 +38,12 @@ def _notebooks(course: Course, source: Path) -> dict[Path, str]:
     draft = outline_of(name, solved)
     if problems := list(_problems(draft)):
         raise UserError("\n  ".join([f"{source} cannot be built:", *problems]))
+    learners = learner_notebook(solved, name)
+    if course == catalog.BUILT_IN:  # no other lesson's key is in the repository
+        learners = hosted_lesson(learners)
     return {
         course.solutions / f"{name}.ipynb": notebook_text(solved),
-        course.learner / f"{name}.ipynb": notebook_text(learner_notebook(solved, name)),
+        course.learner / f"{name}.ipynb": notebook_text(learners),
     }
 
 

@@ -119,6 +119,9 @@ _Folders = Annotated[
     must_be("a list of folders, such as ['../my-course']"),
     AfterValidator(lambda paths, i: tuple(_context(i)["folder"] / p.expanduser() for p in paths)),
 ]
+_Address = Annotated[
+    str, Field(pattern=r"^(https?://\S+)?$"), must_be("a link that starts with https://, in quotes")
+]
 _Late = Annotated[LatePolicy, BeforeValidator(lambda table: refuse_unknown_keys(table, LatePolicy))]
 
 
@@ -140,6 +143,7 @@ class AssignmentSettings:
     mistakes: dict[str, Share] = field(default_factory=dict)  # the share that each one keeps
     late: _Late = field(default_factory=LatePolicy)  # the class's, but for what the section names
     introduction: Annotated[str, must_be("text, in quotes")] = ""  # Markdown
+    zip_address: _Address = ""  # where a hosted notebook can fetch the handout
     groups: _File = None  # already joined to the class's folder
     times: _File = None  # its rows are in `extensions` and `handed_in`
 

@@ -14,6 +14,7 @@ from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course.assignment import Assignment
 from collatelab.course.contracts import contract_id
+from collatelab.course.hosted import hosted_handout
 from collatelab.notebook.builder import new_cell, notebook_text
 from collatelab.report.spreadsheet import csv_text
 
@@ -45,7 +46,9 @@ _NOTE = """\
 > Each exercise has an example to run. Passing it is only a start, since the hidden tests cover
 > everything in the contract, and run after you hand the notebook in.
 >
-> When you have finished, save, and run `python check_before_handing_in.py` in that folder."""
+> When you have finished, save, and run `python check_before_handing_in.py` in that folder.
+> In a hosted notebook, such as Colab, start with the cell at the top, and finish by downloading
+> the notebook as `.ipynb`."""
 
 
 @dataclass(frozen=True)
@@ -107,4 +110,4 @@ def _notebook(exam: AssignmentSettings, lesson: Assignment) -> str:
         ]
         cell = new_cell(f"text-hints-{name}", "markdown", "\n\n".join(folded))
         cells.insert(ids.index(contract_id(name)) + 1, cell)
-    return notebook_text(notebook)
+    return notebook_text(hosted_handout(notebook, exam.name, exam.zip_address))

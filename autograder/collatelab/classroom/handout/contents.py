@@ -10,6 +10,7 @@ from collatelab.classroom.handout.bundle import Files, files_under
 from collatelab.classroom.handout.notebook import student_notebook
 from collatelab.core import paths
 from collatelab.course.assignment import Assignment
+from collatelab.course.hosted import hosted_handout
 from collatelab.judge.defaults import DEFAULT_TIMEOUT
 from collatelab.learn import data
 from collatelab.learn.guide import guide
@@ -33,11 +34,16 @@ _NOTE = """\
 > Each exercise has an example to run, and passing it is only a start, since everything in the
 > exercise's description is tested. {hints}
 >
-> When you have finished, save, and run `python check_before_handing_in.py` in this folder."""
+> When you have finished, save, and run `python check_before_handing_in.py` in this folder.
+> In a hosted notebook, such as Colab, start with the cell at the top, and finish by downloading
+> the notebook as `.ipynb`."""
 
 
-def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
-    """`solved` is the nbgrader source of `lesson`, and `hints` how many each exercise carries."""
+def handout_files(solved: Notebook, lesson: Assignment, hints: int, address: str = "") -> Files:
+    """`solved` is the nbgrader source of `lesson`, and `hints` how many each exercise carries.
+
+    `address` is where the zip of these files will be posted, if that is known.
+    """
     on_hints = '`hint("name")` gives a hint.' if hints else "Hints are switched off."
     notebook = student_notebook(solved, _NOTE.format(hints=on_hints))
     text = "\n".join(cell.source for cell in lesson.cells)
@@ -65,7 +71,7 @@ def handout_files(solved: Notebook, lesson: Assignment, hints: int) -> Files:
         datasets |= files_under(paths.DATASETS / folder, f"{_DATASETS}/{folder}")
     readme = _template("README.md").format(name=lesson.name, title=lesson.title)
     texts = {
-        f"{lesson.name}.ipynb": notebook_text(notebook),
+        f"{lesson.name}.ipynb": notebook_text(hosted_handout(notebook, lesson.name, address)),
         "README.md": readme + data_credits(datasets),
         "requirements.txt": _requirements(text + b"\n".join(helpers.values()).decode()),
         "check_before_handing_in.py": _template("check_before_handing_in.py"),

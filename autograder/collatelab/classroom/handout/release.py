@@ -26,17 +26,18 @@ def release(classroom: ClassFolder, assignment: AssignmentSettings) -> Handout:
     solved = write_source(classroom, assignment)
     folder = classroom.root / "release" / assignment.name
     lesson = classroom.assignment_for(assignment)
-    return write_handout(solved, lesson, folder, assignment.hints, classroom.root / "replaced")
+    attic = classroom.root / "replaced"
+    return write_handout(solved, lesson, folder, assignment.hints, attic, assignment.zip_address)
 
 
 def write_handout(
-    solved: Notebook, lesson: Assignment, folder: Path, hints: int, attic: Path
+    solved: Notebook, lesson: Assignment, folder: Path, hints: int, attic: Path, address: str = ""
 ) -> Handout:
     """Make `folder` hold the handout and nothing else, and put a zip of it beside the folder.
 
     `solved` is the lesson's nbgrader source. What else was in the folder is moved to `attic`.
     """
-    return write_files(handout_files(solved, lesson, hints), folder, attic)
+    return write_files(handout_files(solved, lesson, hints, address), folder, attic)
 
 
 def write_files(files: Files, folder: Path, attic: Path) -> Handout:
