@@ -74,7 +74,7 @@ def verify(
     ids = only or list(homes)
     task = partial(prove, seed=seed, mutate=deep, seeds=seeds if deep else 0)
     proofs = []
-    with contextlib.ExitStack() as stack:
+    with catalog.beside_notebooks(_course()), contextlib.ExitStack() as stack:
         pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) if jobs > 1 else None
         each = stack.enter_context(pool).map if pool else map
         for id, proof in zip(ids, each(task, [homes[id] for id in ids], ids)):

@@ -8,7 +8,6 @@ import typer
 
 from collatelab.cli.console import tell
 from collatelab.cli.exam import hand_out, tell_what_moved
-from collatelab.core.errors import UserError
 from collatelab.learn.cards.words import points
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The class folder.")]
@@ -50,21 +49,18 @@ def gradescope(
 ) -> None:
     """Write an autograder zip to upload to Gradescope. It holds the key: keep it from students."""
     from collatelab.classroom.folder import ClassFolder
-    from collatelab.classroom.gradescope.pack import MEMORY_SETTING, write_autograder
+    from collatelab.classroom.gradescope.pack import MEMORY_SETTING, NoAutograder, write_autograder
 
     classroom = ClassFolder.open(folder)
     assignments = classroom.all_settings(lesson)
-    if exams := [each.name for each in assignments if each.families]:
-        refusal = (
-            f"There is no autograder for {', '.join(exams)}. An exam sets each student other "
-            "contracts, and an autograder sets everyone the same. Use `collatelab class collect` "
-            "and `collatelab class grade`."
-        )
-        if len(exams) == len(assignments):
-            raise UserError(refusal)
-        tell(refusal)
-    for assignment in (each for each in assignments if not each.families):
-        path = write_autograder(classroom, assignment, visibility.value)
+    for assignment in assignments:
+        try:
+            path = write_autograder(classroom, assignment, visibility.value)
+        except NoAutograder as refusal:
+            if len(assignments) == 1:
+                raise
+            tell(str(refusal))
+            continue
         total = points(classroom.assignment_for(assignment).max_score)
         tell(f"{assignment.name}: upload {path} ({_size(path)}), and set {total} autograder points")
         if assignment.bonus:

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Collection
+from contextlib import AbstractContextManager, chdir, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from collatelab.course.exercise import Exercise
 
 COURSES_VARIABLE = "COLLATELAB_COURSES"
+_MOST_DATA = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,13 @@ class Course:
 
     def data_files(self, lesson: str) -> dict[str, bytes]:
         """By the paths that its notebook opens them by, which no two lessons can share."""
-        return files_in(self.learner / "data" / lesson, self.learner)
+        folder = self.learner / "data" / lesson
+        if sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) > _MOST_DATA:
+            raise UserError(
+                f"{folder} holds more than {_MOST_DATA // 10**6} MB, which is the limit, since "
+                "grading copies it for each submission."
+            )
+        return files_in(folder, self.learner)
 
 
 BUILT_IN = Course(paths.COURSE, paths.SOLUTIONS, paths.KEY)
@@ -64,6 +72,13 @@ def use_course(folder: Path) -> Course:
         folders = [os.environ.get(COURSES_VARIABLE), str(folder.resolve())]
         os.environ[COURSES_VARIABLE] = os.pathsep.join(filter(None, folders))
     return course
+
+
+def beside_notebooks(course: Course) -> AbstractContextManager[None]:
+    """Work in the folder from which a lesson's paths to its data files hold."""
+    own = (str(each.key.parent) for each in courses() if each != BUILT_IN)
+    os.environ[COURSES_VARIABLE] = os.pathsep.join(own)  # they may have been relative
+    return nullcontext() if course == BUILT_IN else chdir(course.learner)
 
 
 def lessons() -> dict[str, Assignment]:

@@ -1,6 +1,7 @@
 """An exercise's contract as text: cut from its lesson's prose, and headed for another notebook."""
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from collatelab.notebook.outline import POINT, WEIGHTED_POINT, Outline
@@ -8,6 +9,8 @@ from collatelab.notebook.outline import POINT, WEIGHTED_POINT, Outline
 _HEADING = re.compile(r"^#+ Exercise\b.*\n?", re.MULTILINE)
 _POINTS = re.compile(r"^(#+ Exercise\b.*\()[\d.]+ points?", re.MULTILINE)
 _PASSAGE = re.compile(r"<!--\s*for ([\w\s,]+?)\s*-->(.*?)<!--\s*end\s*-->", re.DOTALL)
+_EARLIER = re.compile(r"your\s+(?:\w+\s+)?earlier\s+answers?")
+_LESSON_LINK = re.compile(r"\[([^\]]+)\]\((?:\w+\.ipynb|README\.md)[^)]*\)")
 _ALLOWS_CALLS = re.compile(r"\b(may call|may use|[Uu]se your)\b")
 
 
@@ -29,10 +32,9 @@ class ContractText:
 
     @property
     def description(self) -> str:
-        """For a reader who is not asked to write it: as far as its example, and with no point."""
+        """For a reader who is not asked to write it: with no point."""
         body = self.body.partition(WEIGHTED_POINT)[0].partition(POINT)[0]
-        body = re.sub(r"(?s)(\n\nFor example.*?)\n\n.*", r"\1", body)
-        return re.sub(r"\AWrite ", "This is ", body).strip()
+        return re.sub(r"(?m)^Write ", "This is ", body, count=1).strip()
 
 
 def contract_of(lesson: Outline, exercise: str) -> ContractText:
@@ -75,12 +77,25 @@ def with_worth(text: str, worth: str) -> str:
     return _POINTS.sub(lambda found: found[1] + worth, text)
 
 
+def with_callees(text: str, callees: Sequence[str], ready: Collection[str]) -> str:
+    """Say what may be called in words that hold when the other exercises are not the lesson's."""
+    if callees:
+        text = _EARLIER.sub(" and ".join(f"your `{name}`" for name in callees), text)
+    else:
+        text = re.sub(rf"\s*You\s+may\s+(call|use)\s+{_EARLIER.pattern}\.", "", text)
+    for name in ready:
+        text = re.sub(rf"\byour\s+(?=`{name}\b)", "the ready-made ", text)
+        text = re.sub(rf"\bYour\s+(?=`{name}\b)", "The ready-made ", text)
+    return text
+
+
 def worth_of(points: float, is_bonus: bool = False) -> str:
     return f"{points:g} {'bonus ' if is_bonus else ''}point{'' if points == 1 else 's'}"
 
 
 def _alone(text: str) -> str:
-    """What holds of every exercise in its lesson need not hold of those beside it now."""
+    """Its lesson's other exercises, and the other lessons, are not beside it now."""
+    text = _LESSON_LINK.sub(r"\1", text)
     return re.sub(r",\s+here\s+and\s+in\s+every\s+exercise", "", text).strip()
 
 

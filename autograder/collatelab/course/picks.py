@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from collatelab.course import catalog
 from collatelab.course.assignment import AssignedExercise, Assignment
-from collatelab.course.contracts import contract_id, heading, with_worth, worth_of
+from collatelab.course.contracts import contract_id, heading, with_callees, with_worth, worth_of
 from collatelab.course.extracts import Extract, extract
 from collatelab.course.fingerprints import digest
 from collatelab.course.setups import Setup, joined, refuse_clashes
@@ -181,7 +181,8 @@ class _Picker:
             yield from self.unpicked(name)
             return
         title = heading(self.order.index(name) + 1, name, self.worth(name), found.contract.minutes)
-        yield LessonCell(contract_id(name), "text", f"{title}\n\n{found.contract.body}")
+        body = with_callees(found.contract.body, found.calls, self.ready)
+        yield LessonCell(contract_id(name), "text", f"{title}\n\n{body}")
         yield found.cell("answer")
         yield from (replace(cell, source=self.waiting(cell.source)) for cell in found.demos)
         yield from (found.cell("example"), self.check(name))
@@ -189,8 +190,9 @@ class _Picker:
     def unpicked(self, name: str) -> Iterator[LessonCell]:
         found, is_ready = self.extract(name), name in self.ready
         kind, note = ("Ready made", _READY) if is_ready else ("For reference", _REFERENCE)
-        text = f"### {kind}: `{name}`\n\n*{note}*\n\n{found.contract.description}"
-        yield LessonCell(contract_id(name), "text", text)
+        body = with_callees(found.contract.description, (), self.ready)
+        folded = f"<details><summary>Its contract</summary>\n\n{body}\n\n</details>"
+        yield LessonCell(contract_id(name), "text", f"### {kind}: `{name}`\n\n{note}\n\n{folded}")
         if is_ready:
             code = without_markers(found.cell("answer").source)
             # Grading runs all set-up first, which is too soon for what builds on an answer.

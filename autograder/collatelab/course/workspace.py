@@ -1,5 +1,6 @@
 """A learner's own copy of the lessons."""
 
+import os
 from pathlib import Path
 
 from collatelab.core import paths
@@ -34,4 +35,8 @@ def fill(workspace: Path) -> list[str]:
             if not copy.exists() and not copy.is_symlink():
                 write_whole(copy, original.read_bytes())
                 added.append(original.name)
+    for lesson in catalog.lessons().values():
+        for name, content in lesson.files().items():
+            if not os.path.lexists(workspace / name):
+                write_whole(workspace / name, content)
     return added

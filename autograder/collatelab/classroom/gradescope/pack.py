@@ -1,15 +1,19 @@
 """The autograder zip: two scripts, this project laid out as its wheel is, and the class's seed."""
 
+from collections import Counter
 from pathlib import Path
 
-from collatelab.classroom.folder import ClassFolder
+from collatelab.classroom.exams.issued import load_issued, why_not_gradable
+from collatelab.classroom.folder import ROSTER, ClassFolder
 from collatelab.classroom.gradescope.setting import FILE, Setting
 from collatelab.classroom.handout import project
 from collatelab.classroom.handout.bundle import Files, files_under, zipped
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.core import paths
+from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.course import catalog
+from collatelab.course.exams.paper import Drawn, draw_exam
 
 MEMORY_SETTING = "3 GB"
 
@@ -22,16 +26,51 @@ _NOT_NEEDED = {
 _CONDA_NAMES = {"torch": "pytorch-cpu", "matplotlib": "matplotlib-base", "tzdata": "python-tzdata"}
 
 
+class NoAutograder(UserError):
+    def __init__(self, exam: AssignmentSettings, cause: str) -> None:
+        super().__init__(
+            f"There is no autograder for {exam.name}, which finds each student's contracts by "
+            f"their email: {cause}."
+        )
+
+
 def write_autograder(
     classroom: ClassFolder, assignment: AssignmentSettings, visibility: str
 ) -> Path:
     classroom.assignment_for(assignment)  # refuses a section that names nothing
-    policy = dict(assignment.exercises), dict(assignment.bonus), assignment.mistakes
-    seed = classroom.settings.seed
-    files = autograder_files(Setting(assignment.name, seed, visibility, assignment.credit, *policy))
+    setting = Setting(
+        assignment.name,
+        classroom.settings.seed,
+        visibility,
+        assignment.credit,
+        dict(assignment.exercises),
+        dict(assignment.bonus),
+        assignment.mistakes,
+        contracts_by_email(classroom, assignment),
+    )
+    files = autograder_files(setting)
     path = classroom.root / "gradescope" / f"{assignment.name}-autograder.zip"
     write_whole(path, zipped(files))
     return path
+
+
+def contracts_by_email(classroom: ClassFolder, exam: AssignmentSettings) -> dict[str, Drawn]:
+    """As they were handed out. Gradescope knows a student by their email alone."""
+    if not exam.families:
+        return {}
+    issued = load_issued(classroom, exam)
+    emails = Counter(student.email.casefold() for student in classroom.roster)
+    for student in classroom.roster:
+        if not student.email or emails[student.email.casefold()] > 1:
+            raise NoAutograder(exam, f"{student.label} has no email of their own in {ROSTER}")
+        if cause := why_not_gradable(exam, student.id, issued):
+            raise NoAutograder(exam, cause)
+    if not emails:
+        raise NoAutograder(exam, f"the class has no {ROSTER}")
+    return {
+        each.email.casefold(): draw_exam(exam.name, exam.families, exam.contract_seed, each.id)
+        for each in classroom.roster
+    }
 
 
 def autograder_files(setting: Setting) -> Files:
