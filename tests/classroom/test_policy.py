@@ -12,7 +12,7 @@ from collatelab.classroom.policy import under_policy
 from collatelab.core.result import ClauseResult, ExerciseResult, NamedMistake, SubmissionResult
 from collatelab.course import catalog
 from collatelab.grading import batch
-from support.classes import LESSON, change, exported, gradebook, page, run, scores
+from support.classes import LESSON, change, exported, gradebook, mark, page, run, scores
 from support.handins import write_files
 
 
@@ -46,6 +46,27 @@ def test_new_points_rescore_at_once_and_say_once_who_moved(graded):
     assert "text_collate: passed (7.5 of 7.5 points)" in feedback(graded, "s01")
     with gradebook(graded) as book:
         assert book.find_submission(LESSON, "s01").score == 13.5
+
+
+def test_a_new_mark_by_hand_is_not_put_down_to_the_policy(graded):
+    mark(graded, "s02", "check-lengths_to_mask", 1.5)
+    mark(graded, "s03", "check-masked_mean", 2)
+    change(graded, percent_per_day=10)
+    assert "changed: 1.\n  s03: 10 to 8 (late penalty 0 to -2).\n" in exported(graded)[1]
+
+
+def test_times_and_extensions_come_from_a_file(graded):
+    change(graded, percent_per_day=10, times="times.csv")
+    lines = [
+        "Student;Handed in;Extension",
+        "S01@example.edu;2020-03-05 10:00;",
+        "s02;2020-03-05 10:00;2020-03-05",
+        "s03;;2020-03-03",
+    ]
+    write_files(graded, {"times.csv": "\r\n".join(lines)})
+    rows, printed = exported(graded)
+    assert [rows[s]["late_penalty"] for s in ("s01", "s02", "s03")] == ["3", "0", "0.8"]
+    assert "changed: 2.\n  s01: 10 to 7 (late penalty 0 to -3).\n  s03: 8 to 7.2" in printed
 
 
 @pytest.mark.parametrize("credit", ["ideas", "fields", "all-or-nothing"])

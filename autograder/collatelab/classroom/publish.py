@@ -52,7 +52,8 @@ def publish(
             book.set_penalty(student, 0)
     warnings = _warnings(folder, settings, rows, book.due)
     scored = {row.student.id: _scored(settings, row) for row in rows if row.status == "graded"}
-    rescoring = Rescoring.noted(folder.records(settings) / "scores.json", scored)
+    parts = {row.student.id: row.parts for row in rows if row.status == "graded"}
+    rescoring = Rescoring.noted(folder.records(settings) / "scores.json", scored, parts)
     assignment = folder.assignment_for(settings)
     sheet = Sheet(settings, assignment, rows, receipts.unmatched, warnings, rescoring)
 
@@ -77,8 +78,9 @@ def _scored(settings: AssignmentSettings, row: SheetRow) -> Scored:
         *(str(row.deadline), str(row.hand_in.time)),
         {part.name: float(part.mark.out_of) for part in row.parts},
     ]
-    scores = {part.name: part.points or 0.0 for part in row.parts}
-    return Scored(digest(work), digest(policy), scores | {"late penalty": 0.0 - row.penalty})
+    automatic = {part.name: part.mark.auto for part in row.parts}
+    points = {part.name: part.points or 0.0 for part in row.parts}
+    return Scored(digest(work), digest(policy), automatic, points, row.lateness.percent)
 
 
 @dataclass

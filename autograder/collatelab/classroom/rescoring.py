@@ -1,10 +1,11 @@
 """Who moved when the points or the policy changed. It waits on disk until a command has said it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from collatelab.classroom.scoring import Part, late_penalty
 from collatelab.grading.versioned import read_versioned, write_versioned
 from collatelab.report.changes import Regrade, Scores, change_lines
 
@@ -15,51 +16,73 @@ FORMAT = 1
 class Scored:
     work: str  # a digest of what was graded
     policy: str  # a digest of the settings that turned its verdicts into these scores
-    scores: Scores
+    automatic: dict[str, float | None]  # by part
+    points: Scores
+    late_percent: float
+
+    def with_marks_of(self, parts: Sequence[Part]) -> Scores:
+        """With today's marks by hand, so that a new mark is not put down to the policy."""
+        remarked = (
+            replace(part, mark=replace(part.mark, auto=self.automatic[part.name]))
+            for part in parts
+            if part.name in self.automatic
+        )
+        scores = self.points | {part.name: part.points or 0.0 for part in remarked}
+        penalty = late_penalty(round(sum(scores.values()), 2), self.late_percent)
+        return scores | {"late penalty": 0.0 - penalty}
 
 
 @dataclass(frozen=True)
 class _Ledger:
     latest: dict[str, Scored] = field(default_factory=dict)  # by student
-    untold: dict[str, Scores] = field(default_factory=dict)  # from before a change
+    untold: dict[str, Scored] = field(default_factory=dict)  # from before a change
 
 
 @dataclass(frozen=True)
 class Rescoring:
     path: Path
     ledger: _Ledger
+    parts: Mapping[str, Sequence[Part]]  # of each student who has a score
 
     @classmethod
-    def noted(cls, path: Path, now: dict[str, Scored]) -> "Rescoring":
+    def noted(
+        cls, path: Path, now: dict[str, Scored], parts: Mapping[str, Sequence[Part]]
+    ) -> "Rescoring":
         """Keep today's scores, and the earlier ones of whoever has a new policy."""
         old = _Ledger()
         with contextlib.suppress(FileNotFoundError, ValueError):
             old = read_versioned(path, {FORMAT: _Ledger})
-        rescored = {
-            student: then.scores
-            for student, then in old.latest.items()
-            if student in now
-            if then.work == now[student].work and then.policy != now[student].policy
-        }
-        ledger = _Ledger(old.latest | now, rescored | old.untold)
+        untold = dict(old.untold)
+        for student in sorted(now.keys() & old.latest.keys()):
+            then, today = old.latest[student], now[student]
+            if then.work != today.work:
+                untold.pop(student, None)
+            elif then.policy != today.policy:
+                untold.setdefault(student, then)
+            elif student in untold:  # what a regrade has changed since, the regrade tells
+                regraded = dict(today.automatic.items() - then.automatic.items())
+                before = untold[student]
+                untold[student] = replace(before, automatic=before.automatic | regraded)
+        ledger = _Ledger(old.latest | now, untold)
         if ledger != old:
             write_versioned(path, FORMAT, ledger)
-        return cls(path, ledger)
+        return cls(path, ledger, parts)
 
     def take_lines(self) -> Iterator[str]:
         """They are forgotten once they have been taken."""
-        if not self.ledger.untold:
+        untold = self.ledger.untold
+        moved = {student: self._change(student) for student in self.parts if student in untold}
+        if not moved:
             return
-        latest = self.ledger.latest
-        both = {s: Regrade(old, latest[s].scores) for s, old in self.ledger.untold.items()}
-        moved = {student: _comparable(each) for student, each in both.items()}
         lines = list(change_lines(moved))[1:]
         yield f"Scores that the new points or policy changed: {len(lines) or 'none'}."
         yield from lines
-        write_versioned(self.path, FORMAT, replace(self.ledger, untold={}))
+        waiting = {student: then for student, then in untold.items() if student not in moved}
+        write_versioned(self.path, FORMAT, replace(self.ledger, untold=waiting))
 
-
-def _comparable(change: Regrade) -> Regrade:
-    """A part that comes or goes with no points moves nobody."""
-    zeros = dict.fromkeys(change.before | change.after, 0.0)
-    return Regrade(zeros | change.before, zeros | change.after)
+    def _change(self, student: str) -> Regrade:
+        both = self.ledger.untold[student], self.ledger.latest[student]
+        before, after = (each.with_marks_of(self.parts[student]) for each in both)
+        # A part that comes or goes with no points moves nobody.
+        zeros = dict.fromkeys(before | after, 0.0)
+        return Regrade(zeros | before, zeros | after)

@@ -76,6 +76,10 @@ class Part:
             yield f"The comment on {subject} was written for earlier work."
 
 
+def late_penalty(earned: float, percent: float) -> float:
+    return round(max(earned, 0) * percent / 100, 2)
+
+
 def automatic_scores(stored: StoredResult) -> dict[str, float]:
     """By the gradebook's cell. Of written answers, only a blank one has any."""
     scores = {f"check-{exercise.id}": exercise.score for exercise in stored.result.exercises}

@@ -9,7 +9,7 @@ from collatelab.classroom.hand_ins import HandIn
 from collatelab.classroom.late_work import SlipDays
 from collatelab.classroom.lms import Student
 from collatelab.classroom.rescoring import Rescoring
-from collatelab.classroom.scoring import Part, question_name
+from collatelab.classroom.scoring import Part, late_penalty, question_name
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.course.assignment import Assignment
 from collatelab.course.fingerprints import release
@@ -35,7 +35,7 @@ class SheetRow:
 
     @property
     def penalty(self) -> float:
-        return round(max(self.earned or 0, 0) * self.lateness.percent / 100, 2)
+        return late_penalty(self.earned or 0, self.lateness.percent)
 
     @property
     def score(self) -> float | None:
