@@ -183,7 +183,7 @@ def test_a_renamed_answer_is_missing_and_the_feedback_says_why(warm_launcher):
 
 def test_the_students_own_module_and_data_are_used(warm_launcher):
     module = f"import torch\nfrom torch import Tensor\nopen('data/a.json')\n{RIGHT}"
-    notebook = answered(pad_batch="from collate import *")
+    notebook = without(answered(pad_batch="from collate import *"), "demo")
     files = {"collate.py": module.encode(), "data/a.json": b"{}"}
     assert grade(warm_launcher, notebook, files).score == 10
     assert statuses(grade(warm_launcher, notebook, {"collate.py": WRONG.encode()}))[0] == "failed"

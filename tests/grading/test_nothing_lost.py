@@ -8,10 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from collatelab.cli import app
+from collatelab.core.errors import UserError
 from collatelab.core.result import SubmissionResult
 from collatelab.grading import batch
 from support.grading import collatelab, results_in
@@ -121,18 +124,59 @@ def test_a_full_disk_loses_nothing(hand_in, undisturbed, tmp_path):
     assert reports_in(rescued) == undisturbed
 
 
-@pytest.mark.full
-def test_a_cluster_that_loses_a_worker_gives_the_same_results(hand_in, undisturbed, tmp_path):
+@contextlib.contextmanager
+def cluster(folder, names):
     distributed = pytest.importorskip("distributed")
-    info, out = tmp_path / "scheduler.json", tmp_path / "out"
+    info = folder / "scheduler.json"
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     loopback += ["--scheduler-file", info]
-    worker = ["worker", *loopback, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+    worker = ["worker", *loopback, "--nthreads", 1, "--no-nanny", "--local-directory", folder]
     with contextlib.ExitStack() as stack:
         stack.enter_context(running("dask", "scheduler", *loopback, "--port", 0))
-        workers = [stack.enter_context(running("dask", *worker, "--name", n)) for n in "ab"]
+        workers = [stack.enter_context(running("dask", *worker, "--name", n)) for n in names]
         client = stack.enter_context(distributed.Client(scheduler_file=str(info), timeout=120))
-        client.wait_for_workers(2, timeout=120)
+        client.wait_for_workers(len(names), timeout=120)
+        yield client, workers
+
+
+@pytest.mark.full
+def test_a_worker_keeps_one_warm_process_and_its_loss_is_told(
+    hand_in, tmp_path, monkeypatch, caplog
+):
+    def grade(files, out):
+        arguments = [files, "--out", tmp_path / out, "--cluster", client.scheduler.address]
+        return app(["grade", *map(str, arguments)], standalone_mode=False)
+
+    def warm():
+        children = psutil.Process(worker.pid).children()
+        return [each for each in children if "collatelab.sandbox.warm" in " ".join(each.cmdline())]
+
+    def count_and_kill():
+        wait_until(lambda: finished(tmp_path / "c"))
+        count = len(warm())
+        monkeypatch.setattr("collatelab.grading.cluster._CONNECT_SECONDS", 1)
+        worker.kill()
+        return count
+
+    with cluster(tmp_path, "a") as (client, [worker]):
+        grade(hand_in / "s0.ipynb", "a")
+        [first] = warm()
+        first.kill()
+        shutil.rmtree(tmp_path / "a")
+        grade(hand_in / "s0.ipynb", "a")
+        assert results_in(tmp_path / "a")["s0"]["score"] == 8
+
+        with ThreadPoolExecutor() as pool, pytest.raises(UserError, match="no workers left, with"):
+            counted = pool.submit(count_and_kill)
+            grade(hand_in, "c")
+    assert counted.result() == 1
+    assert "no workers left. Waiting" in caplog.text and 0 < len(finished(tmp_path / "c")) < COUNT
+
+
+@pytest.mark.full
+def test_a_cluster_that_loses_a_worker_gives_the_same_results(hand_in, undisturbed, tmp_path):
+    out = tmp_path / "out"
+    with cluster(tmp_path, "ab") as (client, workers), contextlib.ExitStack() as stack:
         address = client.scheduler.address
         grade = ["grade", hand_in, "--out", out, "--cluster", address]
         grader = stack.enter_context(running("collatelab", *grade))

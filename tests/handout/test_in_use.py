@@ -18,6 +18,7 @@ from collatelab.grading.grader import grade_work
 from collatelab.moved import HOMES
 from collatelab.notebook.submission.choose import choose
 from support.grading import grade
+from support.habits import without_demonstrations
 from support.handouts import (
     answer_to,
     notebook_in,
@@ -54,11 +55,6 @@ def not_installed(tmp_path, monkeypatch):
     variables = without_the_project(tmp_path)
     monkeypatch.setenv("PYTHONPATH", variables["PYTHONPATH"])
     return variables
-
-
-def without_demonstrations(notebook):
-    notebook.cells = [c for c in notebook.cells if not c.id.startswith("demo")]
-    return notebook
 
 
 def answers_to_asks(notebook, handout):

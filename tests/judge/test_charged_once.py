@@ -6,6 +6,7 @@ from nbformat.v4 import new_code_cell
 from collatelab.authoring.answers import notebook_namespace
 from collatelab.course import catalog
 from support.grading import grade
+from support.habits import without_demonstrations
 from support.notebooks import answered, cell, untouched
 
 AS_LIST = """def pad_batch(sequences, pad_value=0):
@@ -62,7 +63,7 @@ def pad_batch(sequences, pad_value=0):
     return builtins.kept(sequences, pad_value)
 """
     keeper = OWN_SLIP.replace("    texts =", "    builtins.kept = pad_batch\n    texts =")
-    notebook = answered(pad_batch=wrong, text_collate=keeper)
+    notebook = without_demonstrations(answered(pad_batch=wrong, text_collate=keeper))
     notebook.cells.append(new_code_cell("unused = 1"))
     result = grade(warm_launcher, notebook).exercises[0]
     assert result.score == 0

@@ -238,7 +238,7 @@ def test_a_full_scratch_folder_at_launch_is_the_graders_fault():
 
 @linux_only
 @pytest.mark.parametrize("mode", ["namespaces", "landlock"])
-def test_the_death_of_the_warm_process_is_the_graders_fault(mode):
+def test_a_warm_process_that_dies_is_replaced(mode):
     before = set(psutil.Process().children())
     with start(mode) as launcher:
         launcher.launch().close()
@@ -246,8 +246,9 @@ def test_the_death_of_the_warm_process_is_the_graders_fault(mode):
         processes = [warm, *warm.children(recursive=True)]
         warm.kill()
         assert eventually(lambda: not any(map(is_alive, processes)))
-        with pytest.raises(LaunchError):
-            launcher.launch()
+        with launcher.launch() as child:
+            assert run(child, "6 * 7") == run(child, "42") != run(child, "0")
+        assert len(set(psutil.Process().children()) - before) == 1
 
 
 @linux_only

@@ -10,11 +10,11 @@ from collatelab.notebook.submission.choose import choose
 from collatelab.notebook.submission.read import read_submission
 
 
-def grade(launcher, notebook, files=None, timeout=5, name="s01.ipynb"):
+def grade(launcher, notebook, files=None, timeout=5, name="s01.ipynb", **options):
     content = notebook if isinstance(notebook, str) else json.dumps(notebook)
     submission = read_submission("s01", {name: content.encode(), **(files or {})})
     [work] = choose(submission, list(catalog.lessons().values()))
-    result = grade_work(work, launcher, seed=0, timeout=timeout)
+    result = grade_work(work, launcher, seed=0, timeout=timeout, **options)
     assert result.status == "graded", result.cause
     return result
 

@@ -88,6 +88,8 @@ def summarise(results: Sequence[SubmissionResult], isolation: str | None) -> Non
     for result in results:
         if result.status != "graded":
             tell(f"No score for {result.student} ({result.status}): {result.cause}")
+        for reason in result.review:
+            tell(f"Review {result.student}: {reason}")
     tell(f"Graded {len(graded)} of {len(results)}. Isolation: {isolation or 'nothing was run'}.")
 
 

@@ -1,27 +1,29 @@
 """The same grading on Dask workers, each of which keeps a warm process and sandbox of its own."""
 
-import threading
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import CancelledError
 from functools import cache
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from collatelab.core.errors import UserError
 from collatelab.core.result import SubmissionResult
 from collatelab.course.assignment import Assignment
 from collatelab.course.fingerprints import release
-from collatelab.grading.local import Arrivals, start_launcher
+from collatelab.grading.local import Arrivals
 from collatelab.grading.options import Options
+from collatelab.grading.worker_launchers import borrowed_launcher
 from collatelab.notebook.submission.choose import Work
 
 _CONNECT_SECONDS = 30
-
-_starting = threading.Lock()
-_launcher = cache(start_launcher)  # lives as long as the worker does
+_CARRY_ON = "The results so far are kept, and the same command carries on from them."
 
 
 def grade_on_cluster(works: dict[int, Work], options: Options) -> Arrivals:
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker
     except ImportError:
         raise UserError(
             '--cluster needs Dask. Install it: pip install "dask[distributed]"'
@@ -33,7 +35,7 @@ def grade_on_cluster(works: dict[int, Work], options: Options) -> Arrivals:
             client.submit(_Task(work, version_of(work.lesson), options), pure=False): position
             for position, work in works.items()
         }
-        for future in as_completed(positions, loop=client.loop):
+        for future in _as_finished(list(positions), client):
             position = positions.pop(future)
             try:
                 result, isolation = future.result()
@@ -43,6 +45,39 @@ def grade_on_cluster(works: dict[int, Work], options: Options) -> Arrivals:
                 cause = "the workers that tried to grade it all died"
                 names = work.student, work.document.file, work.lesson.name
                 yield position, SubmissionResult(*names, "ungraded", cause=cause), None
+            except CancelledError:
+                raise UserError(f"The Dask scheduler has gone. {_CARRY_ON}") from None
+
+
+def _as_finished(futures: Collection[Any], client: Any) -> Iterator[Any]:
+    """Dask itself would wait for ever for a worker to return."""
+    finished: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    left, give_up_at = len(futures), None
+    while left:
+        try:
+            future = finished.get(timeout=1)
+        except Empty:
+            if _has_workers(client):
+                give_up_at = None
+            elif give_up_at is None:
+                give_up_at = time.monotonic() + _CONNECT_SECONDS
+                message = "The cluster has no workers left. Waiting %g seconds for one."
+                logging.getLogger(__name__).warning(message, _CONNECT_SECONDS)
+            elif time.monotonic() > give_up_at:
+                cause = f"The cluster has no workers left, with {left} still to grade."
+                raise UserError(f"{cause} {_CARRY_ON}") from None
+        else:
+            left -= 1
+            yield future
+
+
+def _has_workers(client: Any) -> bool:
+    try:
+        return bool(client.nthreads())
+    except (OSError, AttributeError):  # a client that has lost its scheduler holds None for it
+        raise UserError(f"The Dask scheduler has gone. {_CARRY_ON}") from None
 
 
 def _version(assignment: Assignment) -> str:
@@ -79,8 +114,7 @@ class _Task:
                 f"A worker has another version of Collate Lab or of {assignment.name}. "
                 "Install the same one on every machine."
             )
-        with _starting:
-            launcher = _launcher(self.options.sandbox, self.options.hidden)
         work = Work(self.student, assignment, self.document, self.attachments, self.notes)
-        result = grade_work(work, launcher, self.options.seed, self.options.timeout)
-        return result, launcher.isolation
+        with borrowed_launcher(self.options.sandbox, self.options.hidden) as launcher:
+            result = grade_work(work, launcher, self.options.seed, self.options.timeout)
+            return result, launcher.isolation

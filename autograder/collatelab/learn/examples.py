@@ -10,7 +10,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from collatelab.core.result import ExerciseResult, not_attempted
 from collatelab.core.values.plain import Raised
 from collatelab.learn.trying import Expectation, expect, fails
-from collatelab.notebook.follow import Observer
+from collatelab.notebook.examining import Observer
 from collatelab.notebook.model import Document
 from collatelab.notebook.names import names_in, unwrapped
 from collatelab.notebook.outline import Outline

@@ -4,7 +4,8 @@ import argparse
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
+from importlib.util import find_spec
+from pathlib import Path, PurePosixPath
 
 from collatelab.core import paths
 from collatelab.core.errors import UserError
@@ -12,6 +13,7 @@ from collatelab.learn.cards.text import printable
 from collatelab.learn.examples import Examples
 from collatelab.learn.handout_guide import WithoutKey
 from collatelab.notebook.follow import follow
+from collatelab.notebook.grounds import Grounds
 from collatelab.notebook.outline import Outline
 from collatelab.notebook.plan import Plan, make_plan
 from collatelab.notebook.runner import CellRun, SetupFailed
@@ -60,14 +62,13 @@ def findings(file: Path, handout: WithoutKey) -> Iterator[Finding]:
 
     yield from ((NOTE, note) for note in work.notes)
     plan = make_plan(work.document, lesson)
-    yield from ((NOTE, note) for notes in plan.notes.values() for note in notes)
     if not plan.has_own_code:
         yield PROBLEM, "It has no answers in it. If you have written some, save the notebook."
         return
 
     yield NOTE, "Running your answers as grading will, with no file that is not in this one."
     try:
-        yield from _answers(work, plan, handout.timeout, file.parent)
+        yield from _answers(work, plan, handout, file.parent)
     except (SetupFailed, UserError) as error:
         advice = "Run: python -m pip install -r requirements.txt"
         yield PROBLEM, f"Your answers could not be run here ({error}). {advice}"
@@ -88,15 +89,19 @@ def _read(file: Path, lesson: Outline) -> Work | str:
     return f"{work.cause}." if isinstance(work, Flagged) else work
 
 
-def _answers(work: Work, plan: Plan, timeout: float, folder: Path) -> Iterator[Finding]:
-    with plain_processes(work.attachments) as start:
-        found = follow(plan, Examples(work.lesson, work.document, timeout), start, timeout)
+def _answers(work: Work, plan: Plan, handout: WithoutKey, folder: Path) -> Iterator[Finding]:
+    examples = Examples(work.lesson, work.document, handout.timeout)
+    with plain_processes({**work.attachments, **handout.files()}) as start:
+        found = follow(plan, examples, start, handout.timeout)
+    yield from ((NOTE, note) for notes in found.notes.values() for note in notes)
     for name, result in found.results.items():
         if result.status == "missing" and name not in plan.code:
             yield PROBLEM, f"{name} has no answer yet."
         else:
             yield GOOD if result.passed else PROBLEM, result.message
     yield from dict.fromkeys(map(_cell, found.troubled))
+    yield from ((PROBLEM, reason) for reason in found.review)
+    yield from _packages(work, plan, [name for name, result in found.results.items() if result])
 
     errors = [str(run.error) for run in found.troubled]
     errors += [result.message for result in found.results.values()]
@@ -106,6 +111,17 @@ def _answers(work: Work, plan: Plan, timeout: float, folder: Path) -> Iterator[F
             if not own.is_absolute() and (folder / own).exists():
                 advice = "Zip the whole folder, check the zip with this command, and hand that in."
                 yield PROBLEM, f"Your code needs {own}, which grading would not have. {advice}"
+
+
+def _packages(work: Work, plan: Plan, passed: list[str]) -> Iterator[Finding]:
+    """Those that are installed here, and that grading may lack."""
+    own = {PurePosixPath(path).parts[0].removesuffix(".py") for path in work.attachments}
+    grounds = Grounds(plan, ())
+    for name in passed:
+        for package in sorted(grounds.foreign_packages(name) - own):
+            if package.isidentifier() and find_spec(package):
+                advice = "Do without it, unless your instructor has said that you may use it."
+                yield PROBLEM, f"{name} imports {package}, which grading may not have. {advice}"
 
 
 def _cell(run: CellRun) -> Finding:

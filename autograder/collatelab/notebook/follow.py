@@ -1,163 +1,115 @@
-"""Follow a plan: run its cells, and have each answer examined in its place.
+"""Read a notebook's answers: by the short cut, and from the top where that may have failed one.
 
 Grading and the check before handing in both read a notebook this way. They differ only in the
 examiner, and in how a process is started.
 """
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from collatelab.core.result import Evidence, ExerciseResult, not_attempted
-from collatelab.notebook.plan import Plan, Run
+from collatelab.core.result import ExerciseResult
+from collatelab.notebook.examining import Examiner, Follower, scores
+from collatelab.notebook.from_the_top import defining_cell, from_the_top, places_of
+from collatelab.notebook.grounds import Grounds
+from collatelab.notebook.plan import Plan
+from collatelab.notebook.review import reasons_to_review
 from collatelab.notebook.runner import CellRun, CellRunner
 from collatelab.runtime.kernel import Process
-from collatelab.runtime.observe import Observation, Request
-from collatelab.runtime.stopped import Stopped
+from collatelab.runtime.other_machine import mentions_gpu
 
-Observer = Callable[[Request], list[Observation]]  # calls an answer, or raises Stopped
-
-
-class Examiner(Protocol):
-    @property
-    def points(self) -> Mapping[str, float]: ...
-
-    def time_limit(self, name: str) -> float: ...
-
-    def examine(
-        self, name: str, observe: Observer, called: Sequence[ExerciseResult]
-    ) -> ExerciseResult:
-        """`called` are the verdicts so far on the other answers that this one mentions."""
+# After this many stops in cells, only the cells that an answer depends on are run.
+_PATIENCE = 3
+_PATIENCE_FROM_THE_TOP = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class PlanResult:
     results: dict[str, ExerciseResult]
-    uses: dict[str, frozenset[str]]  # the variables that each answer reaches
+    code: dict[str, str]  # by exercise: the cell that was graded
+    notes: dict[str, list[str]]  # by exercise
     troubled: list[CellRun]  # the cells that were cut short, or whose error may matter
+    review: list[str] = field(default_factory=list)  # why a person should look
 
 
 def follow(
     plan: Plan, examiner: Examiner, start: Callable[[], Process], timeout: float
 ) -> PlanResult:
-    """Raises SetupFailed, and whatever `start` raises."""
-    with contextlib.closing(CellRunner(start, timeout)) as runner:
-        return _Follower(examiner, runner).follow(plan)
-
-
-class _Follower:
-    def __init__(self, examiner: Examiner, runner: CellRunner) -> None:
-        self.examiner, self.runner, self.points = examiner, runner, examiner.points
-        self.uses: dict[str, frozenset[str]] = {}
-        self.results = {name: not_attempted(name, points) for name, points in self.points.items()}
-        # The last process in which an answer ran, and the last in which one went wrong.
-        self.used: object = None
-        self.tainted: object = None
-
-    def follow(self, plan: Plan) -> PlanResult:
-        results = self.results
+    """Raises SetupFailed, and whatever `start` raises but TimeIsUp."""
+    with contextlib.closing(CellRunner(start, timeout, _PATIENCE)) as runner:
+        short = Follower(examiner, runner)
         if plan.has_own_code:
-            for step in plan.steps:
-                if isinstance(step, Run):
-                    self.runner.add(step)
-                else:
-                    results[step] = self.examine(step)
-            self.try_again_at_the_end(results)
-        return PlanResult(results, self.uses, list(filter(_is_troubled, self.runner.runs)))
+            short.follow(plan)
+    troubled = list(filter(_is_troubled, runner.runs))
+    found = PlanResult(dict(short.results), dict(plan.code), dict(plan.notes), troubled)
+    failed = [name for name, result in found.results.items() if not result.as_written.passed]
+    if not plan.has_own_code or not (failed or troubled):
+        return found
 
-    def examine(self, name: str) -> ExerciseResult:
-        kernel = self.runner.kernel()
-        was_used, was_tainted = self.used is kernel, self.tainted is kernel
-        result = self.examine_once(name)
-        # An earlier answer may have damaged the process, which must not cost this one anything.
-        if _is_wrong(result.as_written) and (
-            was_tainted or (was_used and result.status == "crashed")
-        ):
-            self.runner.close()
-            return self.examine_once(name)
-        return result
+    grounds = Grounds(plan, runner.runs)
+    found.troubled = [run for run in troubled if not grounds.lacks_a_left_out_name(run)]
+    places = {name: places_of(plan, name) for name in failed}
+    doubted = {
+        name: at for name, at in places.items() if grounds.is_in_doubt(name, at, short.errors(name))
+    }
+    witnesses = dict.fromkeys(failed, short)  # the run whose verdict stands
+    if doubted and not short.is_out_of_time:
+        has_gpu = any(mentions_gpu(cell.source) for cell in plan.cells if cell.is_own)
+        runner = CellRunner(start, timeout, _PATIENCE_FROM_THE_TOP, lambda k: k.stand_in(has_gpu))
+        reached = [ground for name in doubted for ground in (*grounds.of(name), *grounds.unseen)]
+        last = max(*map(max, doubted.values()), *(ground.cell.number for ground in reached), 0)
+        with contextlib.closing(runner):
+            others = {name: each for name, each in found.results.items() if name not in doubted}
+            faithful = Follower(examiner, runner, others)
+            faithful.follow(from_the_top(plan, doubted, last))
+        witnesses |= dict.fromkeys(_take_the_better(found, faithful, plan, list(doubted)), faithful)
+        found.review += _unconfirmed(found, faithful, list(doubted))
 
-    def examine_once(self, name: str) -> ExerciseResult:
-        kernel, has_right_results = self.runner.kernel(), False
-
-        def observe(request: Request) -> list[Observation]:
-            nonlocal kernel, has_right_results
-            has_right_results |= bool(request.substitutes)
-            if kernel is not (kernel := self.runner.kernel()):  # the last request stopped it
-                kernel.process.allow(self.examiner.time_limit(name))
-            try:
-                return kernel.observe(name, request)
-            except Stopped:
-                self.runner.close()
-                raise
-
-        kernel.process.allow(self.examiner.time_limit(name))
-        try:
-            found = kernel.inspect(name)
-        except Stopped as stopped:
-            self.runner.close()
-            return self.stopped(name, stopped)
-        if not found.defined:
-            return self.undefined(name)
-        self.uses[name] = found.uses
-        called = [each for each in self.results.values() if each.id in found.uses]
-        result = self.examiner.examine(name, observe, called)
-        self.used = kernel
-        if _is_wrong(result.as_written):
-            self.tainted = kernel
-        if has_right_results:  # the answer that they stood in for may be examined again
-            self.runner.close()
-        return result
-
-    def try_again_at_the_end(self, results: dict[str, ExerciseResult]) -> None:
-        """Give credit to answers that work only when the cells are run out of order."""
-        doubtful = [
-            name
-            for name, result in results.items()
-            if result.as_written.status in ("failed", "error")
-        ]
-        if not doubtful:
-            return
-        self.runner.kernel()
-        for run in list(self.runner.runs):
-            if run.cell.needed and run.error and "NameError" in run.error.types:
-                self.runner.runs.append(replace(run))
-        for name in doubtful:
-            kernel = self.runner.kernel()
-            kernel.process.allow(self.runner.timeout)
-            try:
-                changed = kernel.inspect(name).changed
-            except Stopped:
-                self.runner.close()
-                continue
-            if changed and _scores(second := self.examine(name)) > _scores(results[name]):
-                note = "This works only after later cells have run. It was graded after them."
-                results[name] = replace(second, notes=(*second.notes, note))
-
-    def undefined(self, name: str) -> ExerciseResult:
-        missing = not_attempted(name, self.points[name])
-        runs = [run for run in self.runner.runs if name in run.cell.answers]
-        for run in reversed(runs):
-            if run.stopped:
-                return self.stopped(name, run.stopped)
-            if run.error and not run.error.is_starter:
-                message = f"The cell that should define {name} raised {run.error}"
-                evidence = Evidence(traceback=run.error.traceback)
-                return replace(missing, status="error", message=message, evidence=evidence)
-        return replace(missing, message=f"Nothing is named {name}.") if runs else missing
-
-    def stopped(self, name: str, stopped: Stopped) -> ExerciseResult:
-        message = f"The cell that should define {name} did not finish: {stopped}."
-        return ExerciseResult(name, stopped.status, 0.0, self.points[name], message)
+    for name, witness in witnesses.items():
+        if not (result := found.results[name]).passed:
+            found.review += reasons_to_review(result, grounds, witness.errors(name))
+            found.review += witness.trouble.get(name, ())
+    return found
 
 
-def _scores(result: ExerciseResult) -> tuple[float, float, float]:
-    return result.score, result.as_written.score, result.under("fields").score
+def _take_the_better(
+    found: PlanResult, faithful: Follower, plan: Plan, doubted: list[str]
+) -> list[str]:
+    """Returns the answers whose verdict is now that from the top, which also wins a tie."""
+    taken = []
+    for name in doubted:
+        first, second = found.results[name], faithful.results[name]
+        is_examined = second.status != "missing" and name not in faithful.unexamined
+        if not is_examined or scores(second) < scores(first):
+            continue
+        taken.append(name)
+        found.results[name] = second
+        cell = defining_cell(plan, name)
+        if cell and scores(second) > scores(first):
+            # An error that only the short cut met is nothing to tell the student.
+            if not any(r.error for r in faithful.runner.runs if r.cell.number == cell.number):
+                found.troubled = [
+                    run for run in found.troubled if run.cell.number != cell.number or run.stopped
+                ]
+            later = [c for c in plan.cells[cell.number :] if name in c.answers]
+            if later and name not in faithful.graded_at_the_end:
+                found.code[name] = cell.source
+                found.notes[name] = [
+                    f"Cell {later[-1].number} gives the name {name} to something else. "
+                    f"The definition in cell {cell.number} was graded."
+                ]
+    return taken
 
 
-def _is_wrong(result: ExerciseResult) -> bool:
-    return result.status not in ("passed", "missing")
+def _unconfirmed(found: PlanResult, faithful: Follower, doubted: list[str]) -> list[str]:
+    if not (faithful.is_out_of_time or faithful.runner.has_given_up):
+        return []
+    cause = "time ran out" if faithful.is_out_of_time else "too many of its cells hang or crash"
+    return [
+        f"The answer to {name} may pass when the whole notebook is run, but {cause}."
+        for name in doubted
+        if not found.results[name].passed
+    ]
 
 
 def _is_troubled(run: CellRun) -> bool:

@@ -12,7 +12,7 @@ from types import CodeType
 # Cell magics that run their body as ordinary code. The lessons' own only decide whether to.
 _WRAPPER = re.compile(r"\A(\s*%%(needs|requires|example|time|capture|prun)\b[^\n]*)+")
 _DEFINITION = re.compile(r"^\s{0,3}(?:def|class)\s+(\w+)", re.MULTILINE)
-_UNPARSEABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+UNPARSEABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ def names_in(source: str) -> Names:
     source = unwrapped(source)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return Names(tuple(map(_statement, _parse(source).body)))
-    except _UNPARSEABLE:
+            return Names(tuple(map(statement_of, parse_cell(source).body)))
+    except UNPARSEABLE:
         return Names((Statement(frozenset(_DEFINITION.findall(source))),), parses=False)
 
 
-def _parse(source: str) -> ast.Module:
+def parse_cell(source: str) -> ast.Module:
     try:
         return ast.parse(source)
     except SyntaxError:
@@ -85,7 +85,7 @@ def _parse(source: str) -> ast.Module:
             raise SyntaxError from error
 
 
-def _statement(node: ast.stmt) -> Statement:
+def statement_of(node: ast.stmt) -> Statement:
     binds: set[str] = set()
     uses: set[str] = set()
     module = compile(ast.Module([node], []), "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)

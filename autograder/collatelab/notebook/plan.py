@@ -1,5 +1,9 @@
-"""Decide which of a student's cells to run, and where to examine each answer."""
+"""Decide which of a student's cells to run, and where to examine each answer.
 
+This is a short cut, for speed. `follow` confirms from the top any failure that it may have caused.
+"""
+
+import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -20,6 +24,8 @@ class Run:
     number: int = 0  # the cell's place in the document, from 1; 0 for the lesson's own set-up
     answers: tuple[str, ...] = ()  # the exercises that it defines, or was meant to
     needed: bool = True  # whether an answer depends on it
+    waits_for: tuple[str, ...] = ()  # it runs only if these answers have passed
+    is_demonstration: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,13 @@ class Plan:
     code: dict[str, str]  # by exercise, for those that were attempted
     notes: dict[str, list[str]]  # by exercise
     has_own_code: bool
+    lesson: Outline
+    cells: tuple["PlannedCell", ...]
+    places: dict[str, int]  # by exercise: the cell after which it is examined
 
 
 @dataclass
-class _Cell:
+class PlannedCell:
     number: int
     source: str
     is_code: bool
@@ -79,7 +88,8 @@ def make_plan(document: Document, lesson: Outline) -> Plan:
     steps += [exercise for exercise in lesson.points if exercise not in places]
 
     code = {exercise: cell.source for cell in cells for exercise in cell.answers}
-    return Plan(tuple(steps), code, notes, any(cell.is_own or cell.answers for cell in cells))
+    has_own_code = any(cell.is_own or cell.answers for cell in cells)
+    return Plan(tuple(steps), code, notes, has_own_code, lesson, tuple(cells), places)
 
 
 @lru_cache(maxsize=128)
@@ -93,26 +103,35 @@ def _originals(lesson: Outline) -> tuple[dict[str, LessonCell], dict[str, Lesson
     return {cell.id: cell for cell in lesson.cells}, by_text
 
 
-def _recognise(number: int, cell: Cell, lesson: Outline) -> _Cell:
+def _recognise(number: int, cell: Cell, lesson: Outline) -> PlannedCell:
     is_hosted = cell.is_code and any(name in cell.source for name in _HOSTED)
     statements = names_in(cell.source).statements if is_hosted else ()
     if statements and all(_HOSTED & (each.binds | each.uses) for each in statements):
-        return _Cell(number, cell.source, False, None, untouched=True)
+        return PlannedCell(number, cell.source, False, None, untouched=True)
     by_id, by_text = _originals(lesson)
     text = essence(cell.source)
     if original := by_text.get(text):
         is_code = cell.is_code and original.role not in ("text", "question")
-        return _Cell(number, cell.source, is_code, original, untouched=True)
-    return _Cell(number, cell.source, cell.is_code, by_id.get(cell.id), untouched=not text)
+        return PlannedCell(number, cell.source, is_code, original, untouched=True)
+    if _is_as_released(cell):  # in an earlier edition of the lesson
+        original = LessonCell(cell.id, "demo", cell.source)
+        return PlannedCell(number, cell.source, cell.is_code, original, untouched=True)
+    return PlannedCell(number, cell.source, cell.is_code, by_id.get(cell.id), untouched=not text)
 
 
-def _find_answer(exercise: str, cells: list[_Cell]) -> list[str]:
+def _is_as_released(cell: Cell) -> bool:
+    """A demonstration's id is made from its text."""
+    digests = (hashlib.sha256((cell.source + end).encode()).hexdigest() for end in ("", "\n"))
+    return cell.id.startswith("demo-") and any(cell.id[5:13] == each[:8] for each in digests)
+
+
+def _find_answer(exercise: str, cells: list[PlannedCell]) -> list[str]:
     """Mark the cells that answer an exercise, and say what was repaired on the way."""
 
-    def defines(cell: _Cell) -> bool:
+    def defines(cell: PlannedCell) -> bool:
         return not cell.untouched and exercise in names_in(cell.source).binds
 
-    def is_home(cell: _Cell) -> bool:
+    def is_home(cell: PlannedCell) -> bool:
         return (
             cell.is_a("answer") and cell.original is not None and cell.original.exercise == exercise
         )
@@ -142,7 +161,7 @@ def _find_answer(exercise: str, cells: list[_Cell]) -> list[str]:
     return notes
 
 
-def _mark_needed(cells: list[_Cell], setup: list[Run]) -> None:
+def _mark_needed(cells: list[PlannedCell], setup: list[Run]) -> None:
     """Find the cells that the answers depend on, the lesson's demonstrations included."""
     # An untouched starter is left out, so that it cannot replace an answer written above it.
     code = [cell for cell in cells if cell.is_code and not (cell.untouched and cell.is_a("answer"))]
@@ -166,7 +185,7 @@ def _mark_needed(cells: list[_Cell], setup: list[Run]) -> None:
             wanted |= needs or set()
 
 
-def _runs(cell: _Cell, rebound: set[str]) -> bool:
+def _runs(cell: PlannedCell, rebound: set[str]) -> bool:
     if cell.untouched and cell.is_a("setup"):
         return cell.is_code and bool(rebound & names_in(cell.source).binds)
     return cell.is_own or cell.needed

@@ -8,9 +8,6 @@ from collatelab.notebook.plan import Run
 from collatelab.runtime.kernel import Kernel, Process
 from collatelab.runtime.stopped import Stopped
 
-# After this many stops in cells, only the cells that an answer depends on are run.
-_PATIENCE = 3
-
 
 class SetupFailed(Exception):
     """The lesson's own set-up cells do not run here, which is never the student's doing."""
@@ -19,21 +16,44 @@ class SetupFailed(Exception):
 @dataclass
 class CellRun:
     cell: Run
-    error: Raised | None = None
+    errors: dict[int, Raised] = field(default_factory=dict)  # by the statement's position
+    reached: int = 0  # how many statements it got to
     stopped: Stopped | None = None
     skip: set[int] = field(default_factory=set)
     stop: int | None = None
+    was_retried: bool = False
+
+    @property
+    def error(self) -> Raised | None:
+        return next(iter(self.errors.values()), None)
+
+    def has_run(self, position: int) -> bool:
+        return position < self.reached and position not in {*self.errors, *self.skip}
 
 
 class CellRunner:
-    """`start` gives a fresh process, and `timeout` is the CPU seconds for each cell."""
+    """`start` gives a fresh process, and `timeout` is the CPU seconds for each cell.
 
-    def __init__(self, start: Callable[[], Process], timeout: float) -> None:
+    After `patience` stops in cells, only the cells that an answer depends on are run.
+    """
+
+    def __init__(
+        self,
+        start: Callable[[], Process],
+        timeout: float,
+        patience: int,
+        prepare: Callable[[Kernel], None] = lambda _: None,
+    ) -> None:
         self._start, self.timeout = start, timeout
+        self._patience, self._prepare = patience, prepare
         self._kernel: Kernel | None = None
         self._done = 0
         self._stops = 0
         self.runs: list[CellRun] = []
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._stops >= self._patience
 
     def add(self, cell: Run) -> None:
         self.runs.append(CellRun(cell))
@@ -43,6 +63,7 @@ class CellRunner:
         while self._kernel is None or self._done < len(self.runs):
             if self._kernel is None:
                 self._kernel, self._done = Kernel(self._start()), 0
+                self._prepare(self._kernel)
             else:
                 self._run_next(self._kernel, self.runs[self._done])
         return self._kernel
@@ -55,21 +76,26 @@ class CellRunner:
 
     def _run_next(self, kernel: Kernel, run: CellRun) -> None:
         self._done += 1
-        if run.stop == 0 or (self._stops >= _PATIENCE and not run.cell.needed):
+        if run.stop == 0 or (self.has_given_up and not run.cell.needed):
+            run.reached = 0
             return
         is_ours = run.cell.number == 0
-        # A short --timeout is meant for students' code, not for the lesson's own imports.
-        kernel.process.allow(max(self.timeout, 60) if is_ours else self.timeout)
+        # A short --timeout is meant for students' code, not for the lesson's own.
+        is_lessons = is_ours or run.cell.is_demonstration
+        kernel.process.allow(max(self.timeout, 60) if is_lessons else self.timeout)
         try:
-            run.error = kernel.run(run.cell.source, run.skip, run.stop)
+            run.errors, run.reached = kernel.run(run.cell.source, run.skip, run.stop)
         except Stopped as stopped:
             self.close()
+            if stopped.may_be_ours and stopped.status == "crashed" and not run.was_retried:
+                run.was_retried = True
+                return
             self._stops += 1
             run.stopped = run.stopped or stopped
             # An answer's cell ends where an interrupt would end it. Others lose one statement.
             if stopped.position is None or stopped.position in run.skip:
                 run.stop = 0
-            elif run.cell.answers or self._stops >= _PATIENCE:
+            elif run.cell.answers or self.has_given_up:
                 run.stop = stopped.position if run.stop is None else 0
             else:
                 run.skip.add(stopped.position)

@@ -76,7 +76,7 @@ def grades_csv(results: Sequence[SubmissionResult]) -> str:
     rows: list[list[str | float | None]] = [[*header]]
     for result in results:
         scores = {exercise.id: exercise.score for exercise in result.exercises}
-        notes = " ".join(filter(None, [result.cause, *result.notes]))
+        notes = " ".join(filter(None, [result.cause, *result.review, *result.notes]))
         rows.append([result.student, result.file, result.lesson, result.status, result.score])
         rows[-1] += [result.max_score, *map(scores.get, exercises), notes]
     return csv_text(rows)
@@ -85,7 +85,7 @@ def grades_csv(results: Sequence[SubmissionResult]) -> str:
 def _submission(result: SubmissionResult) -> dict[str, Any]:
     names = ["student", "file", "lesson", "status", "score", "max_score", "cause", "notes"]
     exercises = list(map(_exercise, result.exercises))
-    return _fields(result, names) | {"exercises": exercises}
+    return _fields(result, [*names, "review"]) | {"exercises": exercises}
 
 
 def _exercise(result: ExerciseResult) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import torch
 from collatelab.core.values import wire
 from collatelab.core.values.plain import Plain
 from collatelab.runtime.observe import Request, observe
+from collatelab.runtime.other_machine import put_off_missing_imports, use_the_cpu_as_a_gpu
 from collatelab.runtime.shell import Shell
 from collatelab.runtime.state import seed_everything
 from collatelab.runtime.variables import mentioned, reachable, variables_restored
@@ -54,7 +55,13 @@ class _Commands:
         self.inspected: dict[str, dict[str, Any]] = {}
 
     def run(self, reply: Reply, source: str, skip: list[int], stop: int | None) -> None:
-        reply("ran", _shell().run(source, skip, stop, lambda position: reply("at", position)))
+        errors, reached = _shell().run(source, skip, stop, lambda position: reply("at", position))
+        reply("ran", [list(errors), list(errors.values()), reached])
+
+    def stand_in(self, _: Reply, for_gpu: bool) -> None:
+        put_off_missing_imports(_shell().note_a_difference)
+        if for_gpu:
+            use_the_cpu_as_a_gpu()
 
     def inspect(self, reply: Reply, name: str) -> None:
         """Whether the answer exists, the names it uses, and whether those have been rebound."""

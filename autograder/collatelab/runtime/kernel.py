@@ -45,10 +45,21 @@ class Kernel:
         self._position: int | None = None
         self._received = 0
 
-    def run(self, source: str, skip: Collection[int], stop: int | None) -> Raised | None:
+    def stand_in(self, for_gpu: bool) -> None:
+        """Make up, where that is sound, for what the student's machine had. It has no reply."""
+        self._send("stand_in", for_gpu)
+
+    def run(
+        self, source: str, skip: Collection[int], stop: int | None
+    ) -> tuple[dict[int, Raised], int]:
+        """The errors by their statement's position, and how many statements were reached."""
         self._send("run", source, list(skip), stop)
-        error = self._receive("ran", positions=len(source) + 1)
-        return error if error is None or isinstance(error, Raised) else self._nonsense()
+        match self._receive("ran", positions=len(source) + 1):
+            case [list(positions), list(errors), int(reached)] if {*map(type, positions)} <= {
+                int
+            } and {*map(type, errors)} <= {Raised}:
+                return dict(zip(positions, errors)), reached
+        self._nonsense()
 
     def inspect(self, name: str) -> Inspection:
         self._send("inspect", name)
@@ -80,7 +91,8 @@ class Kernel:
             try:
                 message = self.process.receive()
             except Stopped as stopped:
-                raise Stopped(stopped.status, str(stopped), self._position) from None
+                reason, may_be_ours = str(stopped), stopped.may_be_ours
+                raise Stopped(stopped.status, reason, self._position, may_be_ours) from None
             self._received += len(message)
             if self._received > MAX_RESULTS_BYTES:
                 reason = f"its results came to more than {MAX_RESULTS_BYTES // 2**20} MB"

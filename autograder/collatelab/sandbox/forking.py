@@ -13,12 +13,13 @@ from typing import IO
 
 from collatelab.sandbox import scratch
 from collatelab.sandbox.launch_settings import LaunchSettings, environment, python_command
-from collatelab.sandbox.limits import LaunchError
+from collatelab.sandbox.limits import KilledFromOutside, LaunchError
 from collatelab.sandbox.procfs import UsageMeter
 from collatelab.sandbox.usage import Usage
 
 _START_WAIT = 600  # importing torch from a cold network drive
 _END_WAIT = 30
+_DIED_STARTING = b"the warm process stopped while it was starting"
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -57,8 +58,12 @@ class WarmProcess:
         with self._lock:
             self._import_status = self._import_status or self._read_status()
         if self._import_status != b"ok":
-            raise LaunchError(self._import_status.decode(errors="replace"))
-        return ForkedProcesses(self._control, self._settings)
+            kind = KilledFromOutside if self._import_status == _DIED_STARTING else LaunchError
+            raise kind(self._import_status.decode(errors="replace"))
+        try:
+            return ForkedProcesses(self._control, self._settings)
+        except ConnectionError as error:
+            raise KilledFromOutside("the warm process has stopped") from error
 
     def close(self) -> None:
         with suppress(OSError):
@@ -76,7 +81,7 @@ class WarmProcess:
         with suppress(OSError):
             if report := self._control.recv(65536):
                 return report
-        return b"the warm process stopped while it was starting"
+        return _DIED_STARTING
 
 
 class ForkedProcesses:
@@ -110,8 +115,10 @@ class ForkedProcesses:
     def _wait_for_keeper(self) -> tuple[int, Path]:
         # The kernel attaches the sender's PID, as it is numbered on our side of the namespace.
         text, extra, _, _ = self._lifeline.recvmsg(8192, socket.CMSG_SPACE(_CREDENTIALS.size))
+        if not text:
+            raise KilledFromOutside("the warm process has stopped")
         if not text.startswith(b"/"):
-            cause = text.decode(errors="replace") or "the warm process has stopped"
+            cause = text.decode(errors="replace")
             raise LaunchError(f"could not start a process for the submission: {cause}")
         return _CREDENTIALS.unpack(extra[0][2])[0], Path(os.fsdecode(text))
 
@@ -129,7 +136,8 @@ class ForkedProcesses:
         with suppress(ValueError):
             return int(report)
         cause = report.decode(errors="replace") or "it was stopped from outside"
-        raise LaunchError(f"the process that watched the submission failed: {cause}")
+        kind = LaunchError if report else KilledFromOutside
+        raise kind(f"the process that watched the submission failed: {cause}")
 
     def kill(self) -> None:
         with suppress(OSError):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Protocol, Self
 
-from collatelab.runtime.stopped import Stopped
+from collatelab.runtime.stopped import Stopped, TimeIsUp
 from collatelab.sandbox.framing import read_message, write_message
 from collatelab.sandbox.limits import LaunchError, Limits, seconds
 from collatelab.sandbox.usage import Usage
@@ -17,6 +17,10 @@ WATCH_INTERVAL = 0.05
 _UNREAD_MESSAGES = 4
 _EXIT_WAIT = 10
 _START_SECONDS = 60  # sets the wall clock until the first `allow`
+# Under a deadline, code that only waits must leave time for the answers after it.
+_SHARE_OF_TIME_LEFT = 1 / 3
+_LEAST_SHARE = 3
+_SENT_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 
 
 class ChildProcesses(Protocol):
@@ -39,8 +43,11 @@ class ChildProcesses(Protocol):
 class Child:
     """One submission's process. After a Stopped it is dead, and each later call raises the same."""
 
-    def __init__(self, processes: ChildProcesses, limits: Limits) -> None:
-        self._processes, self._limits = processes, limits
+    def __init__(
+        self, processes: ChildProcesses, limits: Limits, deadline: float = math.inf
+    ) -> None:
+        self._processes, self._limits, self._deadline = processes, limits, deadline
+        self._is_hurried = False
         self._inbox: SimpleQueue[bytes | Exception] = SimpleQueue()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
         self._inbox_space = threading.Semaphore(_UNREAD_MESSAGES)
@@ -63,7 +70,12 @@ class Child:
 
     def allow(self, cpu_seconds: float) -> None:
         """Start a new budget. Its wall clock runs only while `receive` waits."""
-        self._wall_left = self._wall_allowed = self._limits.wall_seconds(cpu_seconds)
+        if time.monotonic() > self._deadline:
+            raise TimeIsUp
+        usual = self._limits.wall_seconds(cpu_seconds)
+        share = max((self._deadline - time.monotonic()) * _SHARE_OF_TIME_LEFT, _LEAST_SHARE)
+        self._is_hurried = share < usual
+        self._wall_left = self._wall_allowed = round(share) if self._is_hurried else usual
         with self._lock:
             if not self._stopped.is_set():
                 self._cpu_allowed = cpu_seconds
@@ -83,8 +95,9 @@ class Child:
                 return item
             self._failure = item
             if item is None and self._wall_left <= 0:
-                waited = seconds(self._wall_allowed)
-                self._stop(Stopped("timeout", f"it was still waiting or running after {waited}"))
+                reason = f"it was still waiting or running after {seconds(self._wall_allowed)}"
+                reason += ", its share of the time left for grading" * self._is_hurried
+                self._stop(Stopped("timeout", reason, may_be_ours=self._is_hurried))
         raise self._failure
 
     def close(self) -> None:
@@ -159,4 +172,8 @@ class Child:
         if code >= 0:
             return Stopped("crashed", f"it ended Python with exit status {code}")
         name = next((known.name for known in signal.Signals if known == -code), str(-code))
+        if name in _SENT_FROM_OUTSIDE:
+            reason = f"it was killed by signal {name}"
+            reason += ", as happens when a machine runs out of memory" * (name == "SIGKILL")
+            return Stopped("crashed", reason, may_be_ours=True)
         return Stopped("crashed", f"it crashed Python with signal {name}")

@@ -1,27 +1,30 @@
 """Start each submission in a process of its own, with the best isolation that the system has."""
 
+import math
 import os
 import pickle
 import re
 import sys
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Protocol, Self
 
 from collatelab.core import paths
 from collatelab.core.errors import UserError
-from collatelab.runtime.stopped import Stopped
+from collatelab.runtime.stopped import Stopped, TimeIsUp
 from collatelab.sandbox import scratch
 from collatelab.sandbox.child_main import READY
 from collatelab.sandbox.file_view import plan_view
 from collatelab.sandbox.handle import Child, ChildProcesses
 from collatelab.sandbox.launch_settings import LaunchSettings
-from collatelab.sandbox.limits import LaunchError, Limits
+from collatelab.sandbox.limits import KilledFromOutside, LaunchError, Limits
 
 __all__ = ["Child", "Launcher"]
 
@@ -54,28 +57,21 @@ class Launcher:
         self._lock = threading.Lock()
         self._children: weakref.WeakSet[Child] = weakref.WeakSet()
         self._closed = False
-        try:
-            self._folder = Path(tempfile.mkdtemp(prefix="collatelab-")).resolve()
-        except OSError as error:
-            raise LaunchError(f"could not make a temporary folder: {error}") from error
-        try:
-            view = plan_view(readable, [*hidden, self._folder])
-            settings = LaunchSettings("none", entry, limits, view, self._folder)
-            started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
-            self.isolation, self._factory = started
-        except BaseException as error:
-            scratch.remove(self._folder)
-            if isinstance(error, OSError):
-                raise LaunchError(f"could not start the sandbox: {error}") from error
-            raise
+        self._open = partial(_open, sandbox, hidden, readable, limits, entry)
+        self._folder, self.isolation, self._factory = self._open()
 
-    def launch(self, files: Mapping[str, bytes] = {}) -> Child:
-        """A fresh child, with `files` in its scratch folder. Any thread may call this."""
+    def launch(self, files: Mapping[str, bytes] = {}, deadline: float = math.inf) -> Child:
+        """A fresh child, with `files` in its scratch folder. Any thread may call this.
+
+        The child stops waiting in time for `deadline`, by `time.monotonic`.
+        """
+        if time.monotonic() > deadline:
+            raise TimeIsUp
         for name in files:
             if PurePath(name).anchor or ".." in PurePath(name).parts or "\0" in name:
                 raise LaunchError(f"the file name {name!r} leads out of the scratch folder")
         try:
-            child = Child(self._factory.start(), self._limits)
+            child = Child(self._start(), self._limits, deadline)
         except OSError as error:
             raise LaunchError(f"could not start a process for the submission: {error}") from error
         try:
@@ -89,7 +85,8 @@ class Launcher:
         except BaseException as error:
             child.close()
             if isinstance(error, Stopped):  # no student code has run yet
-                raise LaunchError(f"a new process failed to start: {error}") from None
+                kind = KilledFromOutside if error.may_be_ours else LaunchError
+                raise kind(f"a new process failed to start: {error}") from None
             raise
         return child
 
@@ -107,6 +104,37 @@ class Launcher:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _start(self) -> ChildProcesses:
+        """A warm process that has died is replaced."""
+        factory = self._factory
+        with suppress(KilledFromOutside):
+            return factory.start()
+        with self._lock:
+            if self._factory is factory and not self._closed:
+                factory.close()
+                scratch.remove(self._folder)
+                self._folder, self.isolation, self._factory = self._open()
+        return self._factory.start()
+
+
+def _open(
+    sandbox: bool, hidden: Sequence[Path], readable: Sequence[Path], limits: Limits, entry: str
+) -> tuple[Path, str, _ChildFactory]:
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="collatelab-")).resolve()
+    except OSError as error:
+        raise LaunchError(f"could not make a temporary folder: {error}") from error
+    try:
+        view = plan_view(readable, [*hidden, folder])
+        settings = LaunchSettings("none", entry, limits, view, folder)
+        started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
+        return folder, *started
+    except BaseException as error:
+        scratch.remove(folder)
+        if isinstance(error, OSError):
+            raise LaunchError(f"could not start the sandbox: {error}") from error
+        raise
 
 
 def _start_isolated(settings: LaunchSettings, hidden: Sequence[Path]) -> tuple[str, _ChildFactory]:

@@ -27,6 +27,10 @@ class LaunchError(Exception):
     """The grader's own fault, which is never blamed on a student."""
 
 
+class KilledFromOutside(LaunchError):
+    """The warm process or a keeper has gone, as when the system runs out of memory."""
+
+
 def megabytes(size: int) -> str:
     return f"{size / MB:g} MB"
 

@@ -62,8 +62,10 @@ def choose(
                 problems.append(Unreadable(document.file, cause))
             continue
         lesson = identify(document, known, only)
-        if lesson is not None and only in (None, lesson):
-            candidates.setdefault(lesson, []).append(document)
+        answered = [lesson, *_other_lessons(document, lesson, known)] if lesson else []
+        if wanted := [each for each in answered if only in (None, each)]:
+            for each in wanted:
+                candidates.setdefault(each, []).append(document)
         elif lesson is not None and only is not None:
             problems.append(Unreadable(document.file, f"this is {lesson.name}, not {only.name}"))
         elif not document.is_script or len(submission.documents) == 1:
@@ -103,6 +105,27 @@ def identify(
         ),
         default=None,
     )
+
+
+def _other_lessons(document: Document, first: Outline, lessons: Sequence[Outline]) -> list[Outline]:
+    """Those that the same file answers too. A function that only helps `first` is no answer."""
+    ids = {cell.id for cell in document.cells}
+    is_one_notebook = not document.is_script and any(cell.id in ids for cell in first.cells)
+    possible = [
+        lesson
+        for lesson in lessons
+        if lesson.points.keys().isdisjoint(first.points)
+        and (not is_one_notebook or any(f"answer-{name}" in ids for name in lesson.points))
+    ]
+    if not possible:
+        return []
+    statements = [s for c in document.cells if c.is_code for s in names_in(c.source).statements]
+    helpers = set(first.points).union(*(names_in(cell.source).binds for cell in first.cells))
+    size = 0
+    while size != (size := len(helpers)):
+        helpers.update(*(each.uses for each in statements if each.binds & helpers))
+    defined = {name for each in statements if not each.is_import for name in each.binds} - helpers
+    return [lesson for lesson in possible if defined & lesson.points.keys()]
 
 
 def _drawn_elsewhere(document: Document, only: Outline | None) -> str:
