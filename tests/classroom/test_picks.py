@@ -112,6 +112,19 @@ def test_the_handout_has_what_was_picked_and_what_that_calls(root):
         assert line == "return {" or line not in everything, name
 
 
+@pytest.mark.parametrize(
+    ("also", "words"),
+    [
+        ("pad_batch", "your `pad_batch` and the ready-made `lengths_to_mask`"),
+        ("lengths_to_mask", "the ready-made `pad_batch` and your `lengths_to_mask`"),
+    ],
+)
+def test_a_contract_says_whose_each_callee_is(also, words):
+    assignment = picked_assignment(Selection("hw", {"text_collate": 1, also: 1}))
+    assert list(assignment.points) == [also, "text_collate"]
+    assert words in " ".join(" ".join(each.source for each in assignment.cells).split())
+
+
 def test_a_lesson_at_other_points_keeps_its_teaching():
     lesson = catalog.find_lesson("04")
     selection = Selection(lesson.name, dict.fromkeys(lesson.points, 5), {"xywh_to_xyxy": 1})

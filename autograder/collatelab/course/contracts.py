@@ -83,6 +83,8 @@ def with_callees(text: str, callees: Sequence[str], ready: Collection[str]) -> s
         text = _EARLIER.sub(" and ".join(f"your `{name}`" for name in callees), text)
     else:
         text = re.sub(rf"\s*You\s+may\s+(call|use)\s+{_EARLIER.pattern}\.", "", text)
+    for name in callees if set(callees) & set(ready) else ():
+        text = re.sub(rf"(\byour\s+`\w+`\s+and\s+)(?=`{name}`)", r"\1your ", text)
     for name in ready:
         text = re.sub(rf"\byour\s+(?=`{name}\b)", "the ready-made ", text)
         text = re.sub(rf"\bYour\s+(?=`{name}\b)", "The ready-made ", text)
