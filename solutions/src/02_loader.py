@@ -1,18 +1,19 @@
 # %% [markdown]
 # # 02 · The loader
 #
-# A data set gives one sample at a time, and a model trains on batches. torch's `DataLoader` does the
-# work in between, and it is less mysterious than its long list of arguments suggests. In this lesson
-# you will build one. By the end you can:
+# A dataset returns one sample at a time, and a model trains on batches. torch's `DataLoader` does
+# the work in between. It has many arguments, but it does only four things. In this lesson you will
+# build one. By the end you can:
 #
-# - name the four steps from a data set to a batch, and write each of them;
-# - shuffle in a way that is new in every epoch, and yet can be repeated;
+# - name the four steps from a dataset to a batch, and write each of them;
+# - shuffle differently in every epoch, in a way that you can reproduce;
 # - say which step each of `DataLoader`'s main arguments controls.
 #
-# **Time:** about 65 minutes. **You need:** to know that a data set is an object with `__len__` and
+# **Time:** about 65 minutes. **You need:** to know that a dataset is an object with `__len__` and
 # `__getitem__`, and how a generator uses `yield` ([lesson 01](01_datasets.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import math
@@ -25,15 +26,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import BatchSampler, DataLoader, TensorDataset, default_collate
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Training without a loader
 #
-# Each sample is a *gloss*, the dictionary definition of a noun, and its label is the kind of thing
-# that the noun is. We turn each gloss into a *bag of words*: a row of numbers, with a 1 for each of the
-# commonest words that it uses. The training samples are stored class by class, as they are when a data
-# set has one folder for each class.
+# Each sample is a **gloss**, the dictionary definition of a noun, and its label is the kind of thing
+# that the noun is. We turn each gloss into a **bag of words**: a row of numbers, with a 1 for each of the
+# most common words that it uses. The training samples are stored class by class, as they are when a dataset
+# has one folder for each class.
 
 # %%
 glosses = data.glosses()
@@ -50,8 +51,8 @@ test_x, test_y = bags[3000:], kinds[3000:]
 print("inputs:", list(train_x.shape), " labels:", train_y)
 
 # %% [markdown]
-# It all fits in two tensors, so why use a loader? Let us just cut the tensors into batches, and train
-# for three *epochs*, or passes over the data.
+# All the data fits in two tensors, so why use a loader? Let us just cut the tensors into batches,
+# and train for three **epochs**, or passes over the data.
 
 # %%
 def train(batches, epochs=3):
@@ -77,13 +78,13 @@ print("its answers:", dict(zip(glosses.classes, answers.tolist())))
 
 # %% [markdown]
 # There is no error, and the loss is low, but the model is poor. The six classes are about equally
-# common, yet it says "plant" for most glosses, because every epoch ends with a long run of plants. We
-# need to control the *order* of the samples. We also need a way that works when they are not in one
-# tensor, since most data sets hand out a single sample at a time.
+# common, but it predicts "plant" for most glosses, because every epoch ends with many batches of
+# plants. So we need to control the order of the samples. We also need a method that works when the
+# samples are not in one tensor, because most datasets return one sample at a time.
 #
 # ## Four steps
 #
-# Every loader does the same four things. Here they are on a data set of five letters, in batches of two.
+# Every loader does the same four things. Here they are on a dataset of five letters, in batches of two.
 
 # %%
 letters = ["a", "b", "c", "d", "e"]
@@ -113,17 +114,21 @@ axes.set(
     xticks=[],
     xlim=(-0.1, 5.1),
     ylim=(3.6, -0.6),
-    title=f"The data set {letters}: one colour for each batch",
+    title=f"The dataset {letters}: one colour for each batch",
 )
-plt.show()
+show(
+    figure,
+    alt="Five letters go through four steps: their indices are shuffled, the indices are "
+    "grouped in twos, the letters are fetched, and each group is joined into one batch.",
+)
 
 # %% [markdown]
 # The first two steps handle only indices, and never touch the data. The third is `dataset[i]`. The
-# fourth joins a list of samples into one batch, and the function that does it is the *collate function*.
+# fourth joins a list of samples into one batch, and the function that does it is the **collate function**.
 # We start with step 2, the simplest.
 #
-# The samples seldom divide evenly, so the last batch is often short. Some layers cannot train on a
-# batch that is too short, which is why loaders have an option to drop it.
+# The number of samples is rarely a multiple of the batch size, so the last batch is often short.
+# Some layers cannot train on a very short batch. That is why loaders have an option to drop it.
 
 # %%
 with fails(ValueError):
@@ -132,19 +137,25 @@ with fails(ValueError):
 # %% [markdown]
 # ### Exercise 1: `batch_indices` (2 points, about 7 minutes)
 #
-# Write `batch_indices(indices, batch_size, drop_last=False)`.
+# Write `batch_indices(indices, batch_size, drop_last=False)`, which cuts a list of indices into
+# batches.
 #
-# - **Takes** a list of integers, which may be empty, in any order and with repeats; and a `batch_size`
-#   of 1 or more.
-# - **Returns** a list of lists: the first `batch_size` indices, then the next, and so on, in their given
-#   order. Any that are left over make one shorter list at the end, unless `drop_last` is true. No inner
-#   list is empty.
+# For example, `[3, 0, 4, 1, 2]` in batches of 2 gives `[[3, 0], [4, 1], [2]]`, or
+# `[[3, 0], [4, 1]]` with `drop_last`.
+#
+# - **Takes** a list of integers in any order, and a `batch_size` of 1 or more.
+# - **Returns** a list of lists. Each list has the next `batch_size` indices, in their given order.
+#   Any that are left over make one shorter list at the end, unless `drop_last` is true.
 # - **By hand:** you may not call torch's `BatchSampler` or `DataLoader`.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged; keep nothing from one call
-#   to the next; and never change a result that you have returned.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
-# For example, `[3, 0, 4, 1, 2]` in batches of 2 gives `[[3, 0], [4, 1], [2]]`, or `[[3, 0], [4, 1]]` with
-# `drop_last`.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `indices` may be empty, and may have repeats.
+# - No inner list is empty, even when no index is left over.
+#
+# </details>
 
 # %% answer="batch_indices"
 def batch_indices(indices: list[int], batch_size: int, drop_last: bool = False) -> list[list[int]]:
@@ -164,10 +175,11 @@ expect(
 # %% [markdown]
 # ## An order that is random, and repeatable
 #
-# Now step 1. We want a random order, and we want to get it again tomorrow, when we are hunting a bug.
-# Random numbers come from a *random number generator*, whose whole future is fixed by its *seed*. The
-# obvious move is to seed torch's global generator. Watch what that does to everything else that draws
-# from it, such as dropout.
+# Now step 1. We want a random order that is **reproducible**: when we look for a bug tomorrow, we
+# want the same order again. Random numbers come from a **random number generator** (RNG), and its
+# **seed** decides every number that it will give. The obvious idea is to seed torch's global
+# generator. But other code uses that generator too. One example is **dropout**, a layer that sets
+# random values to zero.
 
 # %%
 for _ in range(3):
@@ -175,8 +187,9 @@ for _ in range(3):
     print("dropout keeps:", F.dropout(torch.ones(12)).bool().int().tolist())
 
 # %% [markdown]
-# Dropout has stopped being random. A generator of your own disturbs nobody. Many of torch's random
-# functions take one, among them `torch.randperm`, which puts the numbers below `n` in a random order.
+# Dropout is no longer random. A generator of your own has no effect on other code. Many of torch's
+# random functions accept one. One of them is `torch.randperm`, which puts the numbers below `n` in
+# a random order.
 
 # %%
 for _ in range(3):
@@ -187,19 +200,26 @@ for _ in range(3):
 # %% [markdown]
 # ### Exercise 2: `shuffled_indices` (2 points, about 6 minutes)
 #
-# Write `shuffled_indices(n, seed)`.
+# Write `shuffled_indices(n, seed)`, which gives a reproducible random order for `n` samples.
 #
-# - **Takes** a count `n`, which may be 0, and an integer `seed` from 0 to `2**31`.
-# - **Returns** a list of Python `int`s that holds each of 0 to `n - 1` once, in a random order. Every
-#   order is equally likely. It need not be the order that anyone else's answer gives.
+# For example, `shuffled_indices(5, 0)` might give `[3, 0, 4, 1, 2]`, and would then give that every
+# time.
+#
+# - **Takes** a count `n`, and an integer `seed`.
+# - **Returns** a list of Python `int`s that holds each of 0 to `n - 1` once, in a random order. It
+#   need not match the order of any other answer.
 # - The same `n` and `seed` always give the same order. Another seed gives an unrelated one.
-# - Leave the global generators of torch, NumPy and Python's `random` as they were: do not seed them or
-#   draw from them.
 # - **By hand:** you may not call torch's `RandomSampler`, `SubsetRandomSampler` or `DataLoader`.
 #   `torch.randperm` is allowed.
-# - Good manners: earlier results left alone.
+# - **No side effects:** leave the global generators of torch, NumPy and Python's `random` as they
+#   were. Do not seed them or draw from them. Never change a result that you have already returned.
 #
-# For example, `shuffled_indices(5, 0)` might give `[3, 0, 4, 1, 2]`, and would then give that every time.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `n` may be 0, and `seed` is anything from 0 to `2**31`.
+# - Every order is equally likely.
+#
+# </details>
 
 # %% answer="shuffled_indices"
 def shuffled_indices(n: int, seed: int) -> list[int]:
@@ -219,7 +239,7 @@ expect(
 # %% [markdown]
 # ## Your first collate function
 #
-# Step 3 is one line. A `TensorDataset` makes a data set of our two tensors, and sample `i` is row `i` of
+# Step 3 is one line. A `TensorDataset` makes a dataset of our two tensors, and sample `i` is row `i` of
 # each. Fetching gives a list of pairs.
 
 # %%
@@ -229,15 +249,16 @@ for bag, kind in fetched:
     print(f"x of shape {list(bag.shape)}, y = {kind!r}")
 
 # %% [markdown]
-# The model wants the opposite: a pair of tensors, each with the batch along its first axis. So step 4
-# has to regroup the samples field by field, and Python has an idiom for that.
+# The model needs a pair of tensors instead. In each, the first dimension counts the samples, and is
+# called the **batch dimension**. So step 4 has to regroup the samples field by field. Python has a
+# short way to write that.
 
 # %%
 predict("zip-star", [("a", "b", "c"), (1, 2, 3)])
 
 # %% [markdown]
-# Then each field becomes one tensor. torch has two ways to join tensors, and they are easy to confuse.
-# `cat` lengthens an axis that is already there, and `stack` makes a new one.
+# Then each field becomes one tensor. torch has two ways to join tensors, and they are easy to
+# confuse. `cat` makes an existing dimension longer, and `stack` adds a new dimension.
 
 # %%
 rows = [torch.tensor([1, 2, 3]), torch.tensor([4, 5, 6])]
@@ -247,18 +268,27 @@ print("stack:", torch.stack(rows).tolist())
 # %% [markdown]
 # ### Exercise 3: `stack_pairs` (2 points, about 6 minutes)
 #
-# Write `stack_pairs(batch)`. We write `B` for the number of samples in a batch.
+# Write `stack_pairs(batch)`, a collate function that turns a list of pairs into a pair of tensors.
 #
-# - **Takes** a list of one or more samples `(x, y)`, both tensors. Every `x` has the same shape and
-#   dtype, and so has every `y`. These may be any shape, and any dtype that NumPy has too, such as
-#   `bool`, `uint8` or `float16`. A single number has the shape `[]`.
-# - **Returns** `(xs, ys)`. `xs` has shape `[B, *x.shape]`, and `xs[i]` is exactly sample `i`'s `x`, in the
-#   same dtype. The same goes for `ys`.
-# - **By hand:** you may not call torch's `default_collate` or `collate`, or a `DataLoader` that does.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# For example, the samples `([1., 2., 3.], 7)` and `([4., 5., 6.], 0)` give `xs` of shape `[2, 3]`,
+# and `ys` equal to `[7, 0]`.
 #
-# For example, the samples `([1., 2., 3.], 7)` and `([4., 5., 6.], 0)` give `xs` of shape `[2, 3]`, and
-# `ys` equal to `[7, 0]`.
+# - **Takes** a list of `B` samples `(x, y)`, both tensors. Every `x` has the same shape and dtype,
+#   and so has every `y`.
+# - **Returns** `(xs, ys)`. `xs` has shape `[B, *x.shape]`, and `xs[i]` is exactly sample `i`'s `x`,
+#   in the same dtype. The same goes for `ys`.
+# - **By hand:** you may not call torch's `default_collate` or `collate`, or a `DataLoader` that
+#   does.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0.
+# - `x` and `y` may have any shape. A single number has the shape `[]`.
+# - They may have any dtype that NumPy has too, such as `bool`, `uint8` or `float16`.
+#
+# </details>
 
 # %% answer="stack_pairs"
 def stack_pairs(batch: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
@@ -292,8 +322,8 @@ for yours, theirs in zip(stack_pairs(fetched), default_collate(fetched)):
 # %% [markdown]
 # ## Put the steps together
 #
-# A loader also has a length, which progress bars and learning-rate schedules rely on. You may read that
-# it is the number of samples divided by the batch size.
+# A loader also has a length, which progress bars and learning-rate schedules use. What is it when
+# the number of samples is not a multiple of the batch size?
 
 # %%
 predict("loader-length", 3)
@@ -301,23 +331,36 @@ predict("loader-length", 3)
 # %% [markdown]
 # ### Exercise 4: `MiniLoader` (4 points, about 18 minutes)
 #
-# Write the class `MiniLoader(dataset, batch_size=1, shuffle=False, drop_last=False, collate_fn=list, seed=0)`.
-# You may call your earlier answers.
+# Write the class
+# `MiniLoader(dataset, batch_size=1, shuffle=False, drop_last=False, collate_fn=list, seed=0)`, a
+# small `DataLoader`. You may call your `batch_indices` and `shuffled_indices`.
 #
-# - **Takes** any data set that has a length, which may be 0, and gives a sample for one index at a time.
-# - **A pass**, such as a `for` loop, groups the indices as `batch_indices` does. For each group it
-#   yields `collate_fn(samples)`, where `samples` is a list of that group's samples, in order.
-# - Every pass starts from the beginning, and no pass disturbs another that is still going.
+# For example, `MiniLoader(["a", "b", "c"], 2)` has length 2, and yields `["a", "b"]` and then
+# `["c"]`.
+#
+# - **Takes** any dataset that has a length, and gives a sample for one index at a time.
+# - **A pass**, such as a `for` loop, cuts the indices into groups of `batch_size`, in order. A
+#   shorter last group is kept, unless `drop_last` is true. For each group it yields
+#   `collate_fn(samples)`, where `samples` is a list of that group's samples, in order. Every pass
+#   starts from the beginning.
 # - **`len(loader)`** is the number of batches in a pass.
-# - Be lazy: fetch a batch's samples when that batch is asked for, once each, and at no other time.
-# - Without `shuffle`, the indices run from 0 upwards. With it, each pass puts all the indices in a new
-#   random order before grouping them, whether or not the pass before it was finished.
-# - Two loaders with the same `seed` go through the same series of orders, and another seed starts with
-#   another order. The global generators are left as they were.
+# - Without `shuffle`, the indices run from 0 upwards. With it, each pass puts all the indices in a
+#   new random order before grouping them.
+# - Two loaders with the same `seed` go through the same series of orders. Another seed starts with
+#   another order.
+# - **Be lazy:** fetch a batch's samples when that batch is asked for, once each, and at no other
+#   time.
 # - **By hand:** you may not call torch's `DataLoader`, `BatchSampler` or `RandomSampler`.
-# - Good manners: the data set unchanged, nothing shared between loaders, earlier batches left alone.
+# - **No side effects:** leave the dataset and the global random generators as they were, share
+#   nothing between two loaders, and never change a batch that you have already returned.
 #
-# For example, `MiniLoader(["a", "b", "c"], 2)` has length 2, and yields `["a", "b"]` and then `["c"]`.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The dataset may be empty. No group is ever empty.
+# - No pass disturbs another that is still going.
+# - A shuffled pass has a new order even if the pass before it was not finished.
+#
+# </details>
 
 # %% answer="MiniLoader"
 class MiniLoader:
@@ -383,12 +426,17 @@ for title, curve in curves.items():
     axes.plot(np.arange(1, len(curve) + 1) / len(loader), curve, label=title, linewidth=1.2)
 axes.set(xlabel="epochs", ylabel="test accuracy (%)", ylim=(0, 100), xlim=(0, 3))
 figure.legend(loc="outside upper center", ncols=3)
-plt.show()
+show(
+    figure,
+    alt="Test accuracy over three epochs. In order, it stays low and jumps up and down. "
+    "Shuffled, MiniLoader and DataLoader both rise quickly to about the same level.",
+)
 
 # %% [markdown]
-# In order, the model leans towards whichever class it saw last, and its accuracy lurches each time the
-# class changes. Shuffled, every batch is a fair sample of the whole, and your loader trains the model
-# about as well as torch's does. The two draw different orders, so their lines are not identical.
+# Without shuffling, the model prefers the class that it saw last, and its accuracy jumps each time
+# the class changes. With shuffling, every batch has a mixture of classes, and your loader trains
+# the model about as well as torch's does. The two loaders draw different orders, so their lines are
+# not identical.
 #
 # ## The real `DataLoader`
 #
@@ -398,10 +446,10 @@ plt.show()
 # |---|---|---|---|
 # | 1. Order | `shuffled_indices` | `shuffle`, with `generator` for the seed | `sampler` |
 # | 2. Group | `batch_indices` | `batch_size`, `drop_last` | `batch_sampler` |
-# | 3. Fetch | `dataset[i]` | | your data set |
+# | 3. Fetch | `dataset[i]` | | your dataset |
 # | 4. Collate | `stack_pairs` | | `collate_fn` |
 #
-# A *sampler* is anything that yields indices, and a *batch sampler* yields lists of them. Plain lists will
+# A **sampler** is anything that yields indices, and a **batch sampler** yields lists of them. Plain lists will
 # do. Here is the picture from the start of the lesson, made by the real loader.
 
 # %%
@@ -416,7 +464,7 @@ seeded = DataLoader(letters, batch_size=5, shuffle=True, generator=torch.Generat
 print("two shuffled epochs:", list(seeded), list(seeded))
 
 # %% [markdown]
-# Now some errors make sense. Two arguments may not claim the same step.
+# This explains some common errors. Two arguments cannot both control the same step.
 
 # %%
 with fails(ValueError):
@@ -425,13 +473,13 @@ with fails(ValueError):
     DataLoader(letters, batch_size=2, batch_sampler=[[3, 0], [4, 1], [2]])
 
 # %% [markdown]
-# Two more arguments are meant to change the speed, and leave these batches as they are.
+# Two more arguments change the speed, and leave these batches as they are.
 #
-# - `num_workers` moves steps 3 and 4 into other processes, called *workers*, which prepare batches while the
-#   model trains. Starting them takes time, so they pay only when samples are slow to make.
-#   [Lesson 13](13_workers_and_ranks.ipynb) is about them.
-# - `pin_memory` puts each batch in a kind of memory that a GPU can copy from quickly. It is of no use without
-#   one. [Lesson 14](14_speed_and_memory.ipynb) comes back to it.
+# - `num_workers` moves steps 3 and 4 into other processes, called **workers**, which prepare
+#   batches while the model trains. Starting them takes time, so they help only when samples are
+#   slow to make. [Lesson 13](13_workers_and_ranks.ipynb) is about them.
+# - `pin_memory` puts each batch in **pinned memory**, which a GPU can copy from quickly. It has no
+#   use without a GPU. [Lesson 14](14_speed_and_memory.ipynb) comes back to it.
 
 # %%
 numbers = torch.arange(10)
@@ -444,10 +492,10 @@ pinned = has_gpu and first.is_pinned()
 print(f"a CUDA GPU here: {has_gpu}, batch pinned: {pinned}")
 
 # %% [markdown]
-# ## Three things that you may read elsewhere
+# ## Three common questions
 #
-# **"`len(loader)` is `N / batch_size`."** Only when that divides exactly. Otherwise it is rounded up, or down
-# with `drop_last`.
+# **How does `drop_last` change `len(loader)`?** The length is `N / batch_size`, rounded up. With
+# `drop_last`, it is rounded down.
 
 # %%
 for drop_last in (False, True):
@@ -457,8 +505,8 @@ for drop_last in (False, True):
     )
 
 # %% [markdown]
-# **"A `DataLoader` reads only tensors."** As you know from writing one, steps 1 to 3 never look inside a
-# sample. The default collate function takes NumPy arrays, numbers and strings too.
+# **Must a sample be a tensor?** No. Steps 1 to 3 never look inside a sample, and the default
+# collate function also accepts NumPy arrays, numbers and strings.
 
 # %%
 mixed = [(np.array([1, 2]), 0.5, "cat"), (np.array([3, 4]), 1.5, "oak")]
@@ -466,7 +514,8 @@ for field in next(iter(DataLoader(mixed, batch_size=2))):
     print(field)
 
 # %% [markdown]
-# **"Get one batch with `iter(loader).next()`."** That method has been removed. Use Python's own `next`.
+# **How do I get just one batch?** Use `next(iter(loader))`. Old code has `iter(loader).next()`, but
+# that method has been removed.
 
 # %%
 with fails(AttributeError):
@@ -477,7 +526,7 @@ print(next(iter(DataLoader(letters, batch_size=2))))
 # ## In your own words
 #
 # A colleague's training loop gets each batch with `next(iter(loader))`. With `shuffle=False` the loss falls
-# almost to zero, but the model is useless. With `shuffle=True` it trains quite well, so they call it mended.
+# almost to zero, but the model is useless. With `shuffle=True` it trains quite well, so they call it fixed.
 # Run the cell below. What is happening in each case, and what should they write?
 
 # %%
@@ -489,7 +538,7 @@ for shuffle in (False, True):
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
 # **Model answer.** `iter(loader)` starts a new pass, so they only ever take the first batch of a pass.
-# Without shuffling, that is the same few samples every time, and the model learns them by heart. With
+# Without shuffling, that is the same few samples every time, and the model memorises them. With
 # shuffling, each step gets a random batch, which hides the bug: within one "epoch" some samples come
 # twice and others never, and every step pays for a whole new shuffle, and for new workers if there are
 # any. They should write `for batch in loader`, or call `iter` once for each epoch.
@@ -504,12 +553,23 @@ for shuffle in (False, True):
 # ## Recap
 #
 # - **A loader is four steps:** order, group, fetch, collate. Each of its main arguments controls one.
-# - **Shuffle the indices, anew for each epoch**, with a generator of your own.
+# - **Shuffle the indices, again in each epoch**, with a generator of your own.
 # - **A collate function takes a list of samples, and returns a batch.** It is the only step that looks
 #   inside a sample, and most of this course is about it.
 #
 # One more to think about: if one class were very rare, which step would you change so that it appears
 # more often?
 #
+# ## In the libraries
+#
+# - [`DataLoader`](https://docs.pytorch.org/docs/stable/data.html#torch.utils.data.DataLoader) is
+#   your `MiniLoader`, with workers and pinned memory.
+# - [`RandomSampler`](https://docs.pytorch.org/docs/stable/data.html#torch.utils.data.RandomSampler)
+#   does the job of `shuffled_indices`, and
+#   [`BatchSampler`](https://docs.pytorch.org/docs/stable/data.html#torch.utils.data.BatchSampler)
+#   that of `batch_indices`.
+# - torch's notes on [reproducibility](https://docs.pytorch.org/docs/stable/notes/randomness.html)
+#   list the other sources of randomness in training.
+#
 # **Next:** [03 · The default collate function](03_default_collate.ipynb), where you find out what torch
-# does with dicts, lists and strings, and what it loses without telling you.
+# does with dicts, lists and strings, and what it silently loses.

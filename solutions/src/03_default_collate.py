@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 03 · The default collate function
 #
-# Give a `DataLoader` no collate function, and it uses `default_collate`. It handles so much that it is
-# easy to trust it with everything. In this lesson you will learn its rules well enough to write it.
-# By the end you can:
+# If you give a `DataLoader` no collate function, it uses `default_collate`. That handles many kinds
+# of sample, but some of its results are surprising. In this lesson you will learn its rules well
+# enough to write it. By the end you can:
 #
-# - say what it makes of numbers, strings, dicts and lists, and what it loses without a word;
+# - say what it does with numbers, strings, dicts and lists, and what it silently loses;
 # - keep training when some samples cannot be read;
-# - teach it a new type, without changing it for anyone else.
+# - add a rule for a new type, without affecting other loaders.
 #
-# **Time:** about 70 minutes. **You need:** to know that a *collate function* joins a list of `B` samples
-# into one batch, and what `zip(*batch)` does ([lesson 02](02_loader.ipynb)).
+# **Time:** about 85 minutes, in two sittings. **You need:** to know that a **collate function**
+# joins a list of `B` samples into one batch, and what `zip(*batch)` does
+# ([lesson 02](02_loader.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import dataclasses
@@ -30,7 +32,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Where did the boxes go?
@@ -59,22 +61,22 @@ for sample in three:
 print(f"{'the batch':12}", list(next(iter(DataLoader(three, batch_size=3)))))
 
 # %% [markdown]
-# Two boxes went in, and none came out. There was no error and no warning. Here are the same three samples
-# in the opposite order.
+# Two samples have a box, but the batch has none. There was no error and no warning. Here are the
+# same three samples in the opposite order.
 
 # %%
 with fails(KeyError):
     next(iter(DataLoader(three[::-1], batch_size=3)))
 
 # %% [markdown]
-# With shuffling, it is luck which of these you get. To see why, we need the rules.
+# With shuffling, you get one of these two results at random. To see why, we need the rules.
 #
 # ## Predict, then run
 #
-# Tutorials say many things about `default_collate`, and not all are true. It is an ordinary function, so we
-# can ask it. In each `predict` cell, put your guess in place of the `...` and run the cell again.
+# `default_collate` is an ordinary function, so we can call it to learn its rules. In each `predict`
+# cell, put your guess in place of the `...` and run the cell again.
 #
-# **"It turns numbers into a `FloatTensor`."** That would be the dtype `torch.float32`.
+# **Which dtype do Python numbers get?**
 
 # %%
 predict("collated-ints", torch.int64)
@@ -83,8 +85,9 @@ predict("collated-ints", torch.int64)
 predict("collated-floats", torch.float64)
 
 # %% [markdown]
-# That matters, because a model's weights are `float32`, and a layer will not mix the two. Tensors and NumPy
-# arrays keep whatever dtype they have, and NumPy's usual one is the same trap.
+# That matters, because a model's weights are usually `float32`, and a layer does not accept a
+# mixture of the two. Tensors and NumPy arrays keep their own dtype. NumPy's default is `float64`
+# too, so it causes the same error.
 
 # %%
 for features in ([0.5, 1.5], [np.array(0.5), np.array(1.5)]):
@@ -93,15 +96,15 @@ for features in ([0.5, 1.5], [np.array(0.5), np.array(1.5)]):
         nn.Linear(1, 1)(column)
 
 # %% [markdown]
-# **"It turns strings into a tensor of bytes."**
+# **What happens to strings?**
 
 # %%
 predict("collated-strings", ["cat", "oak"])
 
 # %% [markdown]
-# **"It fails on nested dicts, or on an image beside a string."** Both work. It collates each field by itself,
-# and if a field is a dict or a tuple, it does the same again inside. So a batch has the structure of one
-# sample, with `B` values wherever the sample had one.
+# **Can samples be nested?** Yes. It collates each field separately. If a field is a dict or a
+# tuple, it does the same again inside. So a batch has the structure of one sample, with `B` values
+# wherever the sample had one.
 
 # %%
 nested = [
@@ -113,14 +116,15 @@ print("images: ", list(images.shape))
 print("details:", details)
 
 # %% [markdown]
-# **"A list in each sample becomes a row of the batch."** With lists of length `L`, that would be one tensor `[B, L]`.
+# **Does a list in each sample become a row of the batch?** With lists of length `L`, that would be
+# one tensor `[B, L]`.
 
 # %%
 predict("collated-lists", [[1, 4], [2, 5], [3, 6]])
 
 # %% [markdown]
-# This one catches people who keep a sentence as a list of numbers. Follow the colours: a sample stays
-# together in one row only if it is a tensor or an array before it is collated.
+# This is a common bug when a sentence is stored as a list of numbers. Follow the colours: a sample
+# stays together in one row only if it is a tensor or an array before it is collated.
 
 # %%
 rows = [[1, 2, 3], [4, 5, 6]]
@@ -147,11 +151,15 @@ panels[0].set_title(f"Two tensors give\none tensor {list(from_tensors.shape)}", 
 panels[1].set_title(
     f"Two lists give\n{len(from_lists)} tensors {list(from_lists[0].shape)}", fontsize=10
 )
-plt.show()
+show(
+    figure,
+    alt="Two samples, 1 2 3 and 4 5 6. As tensors they become the two rows of one tensor. As "
+    "lists they become three tensors, each with one number from each sample.",
+)
 
 # %% [markdown]
-# **"It slows down when the shapes differ."** It does not slow down. It stops, however small the difference.
-# [Lesson 04](04_padding.ipynb) and the five after it are about what to do then.
+# **What if the shapes differ?** It raises an error, however small the difference.
+# [Lesson 04](04_padding.ipynb) and the five lessons after it show what to do then.
 
 # %%
 with fails(RuntimeError):
@@ -160,7 +168,7 @@ with fails(RuntimeError):
     default_collate([[1, 2, 3], [4, 5]])
 
 # %% [markdown]
-# **"It keeps every key."** You have seen the evidence against this one.
+# **What if the keys differ?**
 
 # %%
 predict("collated-extra-key", ["a"])
@@ -171,18 +179,24 @@ predict("collated-extra-key", ["a"])
 #
 # ### Exercise 1: `check_keys` (2 points, about 7 minutes)
 #
-# Write `check_keys(batch)`.
-#
-# - **Takes** a list of one or more dicts whose keys are strings. A dict may be empty.
-# - **Returns** a dict with one entry for each key that some samples have and others lack. Its value is the
-#   list of the positions in `batch` that lack the key, as `int`s in rising order. If all the samples have
-#   the same keys, in any order, the result is `{}`.
-# - Only the samples' own keys count. Their values may be anything, `None` and other dicts included, and you
-#   do not look inside them.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list included; keep nothing
-#   from one call to the next; and never change a result that you have returned.
+# Write `check_keys(batch)`, which finds the keys that some samples have and others lack.
 #
 # For example, `[{"a": 1}, {"a": 2, "b": 3}, {"a": 4}]` gives `{"b": [0, 2]}`.
+#
+# - **Takes** a list of one or more dicts whose keys are strings.
+# - **Returns** a dict with one entry for each key that some samples have and others lack. Its value
+#   is the list of the positions in `batch` that lack the key, as `int`s in ascending order. If all
+#   the samples have the same keys, the result is `{}`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A dict may be empty, and the order of its keys does not matter.
+# - Only the samples' own keys count. Their values may be anything, `None` and other dicts included.
+#   Do not look inside them.
+#
+# </details>
 
 # %% answer="check_keys"
 def check_keys(batch: list[dict]) -> dict[str, list[int]]:
@@ -198,7 +212,7 @@ def check_keys(batch: list[dict]) -> dict[str, list[int]]:
 expect(check_keys([{"a": 1}, {"a": 2, "b": 3}, {"a": 4}]), {"b": [0, 2]})
 
 # %% [markdown]
-# It works on any list of samples, so you can try it on a whole data set before you train.
+# It works on any list of samples, so you can try it on a whole dataset before you train.
 
 # %%
 # %%needs check_keys
@@ -208,7 +222,7 @@ for key, positions in check_keys(photo_samples).items():
 # %% [markdown]
 # ## Write it yourself
 #
-# You now know nearly all the rules. One is left. A *named tuple* is a tuple whose fields have names, and it
+# You now know nearly all the rules. One is left. A **named tuple** is a tuple whose fields have names, and it
 # comes back as the same class. You can recognise one by its `_fields`.
 
 # %%
@@ -217,7 +231,7 @@ print(default_collate([Sample(3, "cat"), Sample(4, "tree")]))
 print(Sample(3, "cat")._fields)
 
 # %% [markdown]
-# "Do the same again inside" is *recursion*: a function that calls itself on each part of its input. Here is
+# "Do the same again inside" is **recursion**: a function that calls itself on each part of its input. Here is
 # the pattern, in a function that describes one sample. It has a branch for each kind of container, and it
 # stops at anything else.
 
@@ -242,30 +256,37 @@ print("a named tuple is a tuple:", isinstance(Sample(3, "cat"), tuple))
 # %% [markdown]
 # ### Exercise 2: `my_default_collate` (4 points, about 20 minutes)
 #
-# Write `my_default_collate(batch)`.
+# Write `my_default_collate(batch)`, your own version of torch's default collate function.
 #
-# - **Takes** a list of one or more samples. A field has one type and dtype in all the samples, and only the
-#   types in this table occur.
+# For example, `[{"x": (1, "a")}, {"x": (2, "b")}]` gives `{"x": [tensor([1, 2]), ["a", "b"]]}`.
+#
+# - **Takes** a list of `B` samples, one or more. A field has one type and dtype in all the samples,
+#   and only the types in this table occur. Containers may be nested to any depth.
 # - **Returns** the batch, with the samples in their given order and every value exactly as it was.
 #
 # | The samples are | The result is |
 # |---|---|
-# | tensors or NumPy arrays | one tensor, stacked along a new first axis, with the dtype kept |
+# | tensors or NumPy arrays | one tensor, stacked along a new first dimension, with the dtype kept |
 # | `bool`, `int`, `float` | a tensor `[B]` of `bool`, `int64`, `float64` |
 # | strings | a list (or tuple) of the strings |
 # | dicts | a dict with the same keys, each collated by itself |
 # | named tuples | a named tuple of the same type, each field collated by itself |
 # | plain tuples or lists | a list (or tuple), each position collated by itself |
 #
-# - Containers may be nested to any depth, and may be empty. Dicts match by key, in any order.
-# - **Raise an exception**, of any kind, if shapes, numbers of fields or sets of keys are unequal, at any depth.
-#   Here yours is stricter than torch's own, which drops an extra key.
+# - **Raise an exception**, of any kind, if shapes, numbers of fields or sets of keys are unequal,
+#   at any depth. Here yours is stricter than torch's own, which drops an extra key.
 # - **By hand:** you may not call torch's `default_collate` or `collate`.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
-# For example, `[{"x": (1, "a")}, {"x": (2, "b")}]` gives `{"x": [tensor([1, 2]), ["a", "b"]]}`.
+# It is easiest to add one row of the table at a time.
 #
-# Add one row of the table at a time, and run the check after each: it shows which groups of cases are right.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A container may be empty.
+# - Dicts match by key, in any order.
+#
+# </details>
 
 # %% answer="my_default_collate"
 def my_default_collate(batch: list):
@@ -296,7 +317,8 @@ expect(
 )
 
 # %% [markdown]
-# On the nested photographs it should agree with torch's. On the batch that lost its boxes, it should not.
+# On the nested photographs, your function should agree with torch's. On the batch that lost its
+# boxes, it should raise an error.
 
 # %%
 # %%needs my_default_collate
@@ -305,17 +327,19 @@ with fails():
     my_default_collate(three)
 
 # %% [markdown]
+# _This is a good place to end the first sitting._
+#
 # ## Samples that cannot be read
 #
-# **"Use `None` for whatever is missing."**
+# **Can `None` mark a missing value?**
 
 # %%
 predict("collated-none", TypeError)
 
 # %% [markdown]
-# Yet `None` is just what you want to return when a file is damaged, and large collections always have such
-# files. This data set has small scenes of clothes, each labelled with the number of objects in it. A few of
-# its files were broken on purpose.
+# But `None` is a natural thing to return when a file is corrupt, and most large datasets have a few
+# such files. This dataset has small scenes of clothes, each labelled with the number of objects in
+# it. A few of its files were broken on purpose.
 
 # %%
 import json
@@ -350,20 +374,30 @@ with fails(TypeError):
     list(DataLoader(scenes, batch_size=16))
 
 # %% [markdown]
-# The data set cannot skip a sample, because it was asked for that very index. The collate function can. It
-# need not start from nothing, either: it can tidy the list, and pass it on.
+# The dataset cannot skip a sample, because the loader asked it for that index. The collate function
+# can. It only has to filter the list, and pass the rest to `default_collate`.
 #
 # ### Exercise 3: `skip_none_collate` (2 points, about 6 minutes)
 #
-# Write `skip_none_collate(batch)`. You may call `default_collate`.
-#
-# - **Takes** a list of one or more samples. Each is either `None`, or a real sample with no `None` inside it.
-#   The real ones may be of any kind that `default_collate` can join, such as pairs, bare tensors or numbers.
-# - **Returns** what `default_collate` gives for the real samples, in their given order. If there are no real
-#   samples, it returns `None`.
-# - Good manners: inputs unchanged (the list too), nothing kept between calls, earlier results left alone.
+# Write `skip_none_collate(batch)`, which leaves out the samples that are `None` and collates the
+# rest. You may call `default_collate`.
 #
 # For example, `[3, None, 0]` gives `tensor([3, 0])`, and `[None, None]` gives `None`.
+#
+# - **Takes** a list of one or more samples. Each is either `None`, or a real sample with no `None`
+#   inside it.
+# - **Returns** what `default_collate` gives for the real samples, in their given order. If there
+#   are no real samples, it returns `None`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A real sample may be anything that `default_collate` can join, such as a pair, a single tensor
+#   or a number.
+# - The list itself is an input, so do not remove items from it.
+#
+# </details>
 
 # %% answer="skip_none_collate"
 def skip_none_collate(batch: list):
@@ -383,9 +417,10 @@ expect(
 # %% [markdown]
 # ## The payoff: how much of the data do you train on?
 #
-# A common patch is to catch the error and throw away the whole batch. We train a small network to count the
-# objects in a scene, once with that patch and once with your function, and we count the scenes that reach it.
-# Either way the loop must be ready for a batch that is `None`.
+# A common workaround is to catch the error and drop the whole batch. We train a small network to
+# count the objects in a scene, once with that workaround and once with your function. We also count
+# the scenes that reach the network. In both cases, the training loop must handle a batch that is
+# `None`.
 
 # %%
 # %%needs skip_none_collate
@@ -431,18 +466,25 @@ panels[0].set(
 )
 panels[1].set(xlabel="epoch", ylabel="training error (objects)", ylim=0, xticks=range(0, 21, 5))
 figure.legend(loc="outside upper center", ncols=2)
-plt.show()
+show(
+    figure,
+    alt="Two plots over twenty epochs. Dropping the batch trains on a small share of the "
+    "scenes, and its error stays higher. skip_none_collate trains on every readable scene.",
+)
 
 # %% [markdown]
-# Only a few files are broken, but most batches hold one, so the patch throws away most of every epoch, and
-# its model has learnt less by the end. Yours uses every readable scene. The price is that batches now vary in size, so
-# take `B` from the batch itself. And count what you skip: a mistyped folder would make every sample `None`,
-# and this loop would finish without a complaint.
+# Only a few files are broken, but most batches contain one. So the workaround drops most of every
+# epoch, and its model learns less. Your function uses every readable scene.
 #
-# ## Teach it a new type
+# Two warnings. Batches now vary in size, so read `B` from the batch itself. And count the samples
+# that you skip: a wrong folder name could make every sample `None`, and this loop would finish with
+# no error.
 #
-# **"A dataclass will do as a sample."** A *dataclass* is a class that you define by listing its fields. It
-# makes a tidy sample, since a mistyped field is an error and none can be left out. But there is no rule for it.
+# ## Add a new type
+#
+# **Can a sample be a dataclass?** A **dataclass** is a class that you define by listing its fields.
+# It is a good way to hold a sample, because a misspelled or missing field is an error. But
+# `default_collate` has no rule for it.
 
 # %%
 @dataclass
@@ -466,8 +508,9 @@ for kind, rule in default_collate_fn_map.items():
     print(f"{rule.__name__:24} {kind}")
 
 # %% [markdown]
-# Here is a new rule, for file paths. A rule receives the values and the table. We add it with `|`, which makes
-# a new dict. Writing into torch's own table would change every loader in the program, other people's included.
+# Here is a new rule, for file paths. A rule receives the values and the table. We add it with `|`,
+# which makes a new dict. Mutating torch's own table would change every loader in the program, even
+# those inside other libraries.
 
 # %%
 def keep_as_list(batch, *, collate_fn_map):
@@ -503,19 +546,29 @@ print([field.name for field in dataclasses.fields(one_photo)])
 # %% [markdown]
 # ### Exercise 4: `collate_dataclass` (2 points, about 12 minutes)
 #
-# Write `collate_dataclass(batch)`. Use `collate`, with a table that has one more rule than torch's.
+# Write `collate_dataclass(batch)`, which works like `default_collate` but also accepts dataclasses.
+# Use `collate`, with a table that has one more rule than torch's `default_collate_fn_map`.
+# The set-up defines `AnyDataclass`, a type that matches every dataclass, for that rule's key.
 #
-# - **Takes** a list of one or more samples of the same structure. They are anything that `default_collate` can
-#   join, except that a dataclass instance may stand anywhere: as the whole sample, or at any depth inside
-#   dicts, tuples, lists and other dataclasses.
-# - **Returns** what `default_collate` would. Dataclass instances become one new instance of the same class,
-#   with each field collated by itself.
-# - A dataclass may be `frozen` or `kw_only`, use `slots`, or inherit fields. Its constructor takes every
-#   field by name, and checks nothing.
-# - Leave `default_collate_fn_map` as it is: `default_collate` must still refuse a dataclass afterwards.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# For example, `[Point(x=1, y="a"), Point(x=2, y="b")]` gives
+# `Point(x=tensor([1, 2]), y=["a", "b"])`.
 #
-# For example, `[Point(x=1, y="a"), Point(x=2, y="b")]` gives `Point(x=tensor([1, 2]), y=["a", "b"])`.
+# - **Takes** a list of one or more samples of the same structure. They are anything that
+#   `default_collate` can join, and may also contain dataclass instances. One may be the whole
+#   sample, or be at any depth inside dicts, tuples, lists and other dataclasses.
+# - **Returns** what `default_collate` would. Dataclass instances become one new instance of the
+#   same class, with each field collated by itself.
+# - Leave `default_collate_fn_map` as it is: `default_collate` must still refuse a dataclass
+#   afterwards.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A dataclass may be `frozen` or `kw_only`, use `slots`, or inherit fields. Its constructor takes
+#   every field by name, and checks nothing.
+#
+# </details>
 
 # %% answer="collate_dataclass"
 def collate_dataclass(batch: list):
@@ -548,12 +601,38 @@ print(type(photo_batch).__name__, list(photo_batch.image.shape), photo_batch.nam
 show(photo_batch.image)
 
 # %% [markdown]
+# ### A dataclass batch needs a `pin_memory` method
+#
+# With `pin_memory=True`, a loader copies each batch into **pinned memory**, which a GPU can read
+# quickly. It finds the tensors inside dicts, tuples and lists. It does not look inside a dataclass,
+# so your batch stays unpinned, with no warning.
+#
+# The fix is to give the class a method named `pin_memory`, which the loader then calls. A loader
+# skips this step when there is no GPU, so here we call its pinning function directly.
+
+# %%
+from torch.utils.data._utils.pin_memory import pin_memory
+
+
+class PinnablePhoto(Photo):
+    def pin_memory(self):
+        print("PinnablePhoto.pin_memory() was called")
+        if not torch.cuda.is_available():  # only so that this cell runs without a GPU
+            return self
+        return dataclasses.replace(self, image=self.image.pin_memory())
+
+
+unpinned = Photo(torch.zeros(2, 3, 96, 96), ["cat", "oak"])
+print("a Photo batch comes back untouched:", pin_memory(unpinned) is unpinned)
+pinned = pin_memory(PinnablePhoto(unpinned.image, unpinned.name))
+
+# %% [markdown]
 # ## In your own words
 #
 # A colleague's samples are `{"tokens": [...], "label": ...}`, where `"tokens"` is a Python list of exactly 32
 # integers. They use batches of 32 and the default collate function, and give the model
 # `torch.stack(batch["tokens"])`. Nothing fails, but the model never does better than guessing. The cell below
-# is their set-up in miniature. What is wrong, why was there no error, and how would you mend it?
+# is a small version of their code. What is wrong, why was there no error, and how would you fix it?
 
 # %%
 tiny = [
@@ -569,25 +648,41 @@ print(torch.stack(tiny_batch["tokens"]), tiny_batch["label"], sep="\n")
 # **Model answer.** A list is collated position by position, so `batch["tokens"]` is `L` tensors of shape `[B]`,
 # and stacking them gives `[L, B]`. Each row holds one token from every sample, and has nothing to do with the
 # label beside it. There is no error because `B` and `L` are both 32, so the wrong shape looks like the right
-# one. The data set should return the tokens as a tensor, which is stacked to `[B, L]`; stacking along `dim=1`
+# one. The dataset should return the tokens as a tensor, which is stacked to `[B, L]`; stacking along `dim=1`
 # also works. Testing with a batch size that differs from every other size would have shown it at once.
 #
 # **Rubric.** One part each:
 # - says that the lists are transposed, so that a row mixes the samples;
 # - explains that `B` equal to `L` hides the wrong shape;
-# - makes the tokens a tensor or array before collating, or stacks along axis 1.
+# - makes the tokens a tensor or array before collating, or stacks along dimension 1.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Recap
 #
-# - **A batch has the structure of one sample.** Containers are collated field by field, and a list is a container.
-# - **Tensors and arrays are stacked, numbers become `bool`, `int64` or `float64`, and strings stay strings.**
-#   Unequal shapes, `None` and dataclasses raise an error.
-# - **The first sample decides**, so a key that it lacks is lost in silence. Give every sample the same keys.
-# - **Wrap it or extend it** before you replace it: tidy the list first, or add a rule to a copy of its table.
+# - **A batch has the structure of one sample.** Containers are collated field by field, and a list
+#   is a container.
+# - **Tensors and arrays are stacked, numbers become `bool`, `int64` or `float64`, and strings stay
+#   strings.** Unequal shapes, `None` and dataclasses raise an error.
+# - **The first sample decides**, so a key that it lacks is silently lost. Give every sample the
+#   same keys.
+# - **Wrap it or extend it** before you replace it: filter the list first, or add a rule to a copy
+#   of its table.
+# - **A batch of your own class needs a `pin_memory` method**, or `pin_memory=True` does nothing to
+#   it.
 #
 # One more to think about: a photograph with no objects could have a `"boxes"` tensor of shape `[0, 4]`, so
 # that every sample has the key. Which rule would stop you then?
+#
+# ## In the libraries
+#
+# -
+#   [`default_collate`](https://docs.pytorch.org/docs/stable/data.html#torch.utils.data.default_collate)
+#   lists its rule for each type. The same page describes `collate` and `default_collate_fn_map`.
+# - [Memory pinning](https://docs.pytorch.org/docs/stable/data.html#memory-pinning) describes the
+#   `pin_memory` method.
+# - Hugging Face calls a collate function a **data collator**. Its
+#   [`default_data_collator`](https://huggingface.co/docs/transformers/main_classes/data_collator)
+#   collates dicts, and renames `"label"` to `"labels"`.
 #
 # **Next:** [04 · Padding](04_padding.ipynb), where the samples differ in length, and you make them fit.

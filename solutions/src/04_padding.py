@@ -1,17 +1,19 @@
 # %% [markdown]
 # # 04 · Padding
 #
-# Sentences come in all lengths, and a tensor is a rectangle. In this lesson you will batch
-# sentences of unequal length without changing what they mean. By the end you can:
+# Sentences have different lengths, but every row of a tensor has the same length. Such data is
+# called **variable-length** (also **ragged** or **jagged**). In this lesson you will batch
+# sentences without changing what they mean. By the end you can:
 #
 # - pad a batch to its own longest sample, and keep the true lengths;
-# - turn lengths into a mask, and use it so that no sample's result depends on its neighbours;
+# - turn lengths into a mask, so that a sample's result does not depend on the rest of its batch;
 # - measure what padding costs, and what forgetting the mask costs.
 #
 # **Time:** about 60 minutes. **You need:** to know that a `DataLoader` hands a list of samples to
-# a *collate function*, which joins them into one batch ([lesson 02](02_loader.ipynb)).
+# a **collate function**, which joins them into one batch ([lesson 02](02_loader.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import time
@@ -24,14 +26,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## A batch that will not stack
 #
-# Our data comes from the WordNet dictionary. Each sample is a *gloss*, the definition of a noun,
-# and its label says what kind of thing that noun is. Each word has been replaced by an integer,
-# its *token id*.
+# Our data comes from the WordNet dictionary. Each sample is a **gloss**, the definition of a noun,
+# and its label says what kind of thing that noun is. A **tokenizer** has split each text into
+# **tokens**, which here are words, and replaced each token by an integer, its **token id**.
 
 # %%
 glosses = data.glosses()
@@ -52,9 +54,9 @@ with fails():
     next(iter(DataLoader(texts, batch_size=4)))
 
 # %% [markdown]
-# Read the error from the left. The default collate function calls `torch.stack`, which wants
-# tensors of one size, and it names two entries whose sizes differ. This is not bad luck with one
-# batch. Here are the lengths of all the glosses.
+# Read the error. The default collate function calls `torch.stack`, which needs tensors of one size,
+# and it names two samples whose sizes differ. Almost every batch would fail in this way. Here are
+# the lengths of all the glosses.
 
 # %%
 gloss_lengths = [len(text) for text in texts]
@@ -64,7 +66,11 @@ axes.hist(gloss_lengths, bins=np.arange(max(gloss_lengths) + 2) - 0.5)
 axes.annotate("the longest", (max(gloss_lengths), 0), xytext=(-50, 35),
               textcoords="offset points", arrowprops={"arrowstyle": "->"})
 axes.set(xlabel="tokens in a gloss", ylabel="glosses", title="Most are short, and a few are very long")
-plt.show()
+show(
+    figure,
+    alt="A histogram of gloss lengths. Most glosses are short, and a thin tail reaches the "
+    "longest one.",
+)
 
 # %% [markdown]
 # ## Make it a rectangle
@@ -77,9 +83,10 @@ toy = [torch.tensor([7, 0, 2]), torch.tensor([4]), torch.tensor([9, 5])]
 show(toy)
 
 # %% [markdown]
-# We could cut them all to the shortest, but that throws words away. Instead we *pad*: we add
-# filler to the end of each short row until it is as long as the longest. Here is the result we
-# want, written out by hand, with the filler hatched.
+# We could **truncate** them all to the shortest, but that loses words. Instead we **pad**: we add
+# extra values to the end of each short row, until it is as long as the longest. The extra values
+# are **padding**, and the value that we use is the **pad value**. In text it is the id of a special
+# **pad token**. Here is the result that we want, with the padding drawn in stripes.
 
 # %%
 toy_padded = torch.tensor([[7, 0, 2], [4, 0, 0], [9, 5, 0]])
@@ -88,43 +95,57 @@ show(toy_padded, lengths=toy_lengths)
 
 # %% [markdown]
 # We call this shape `[B, L]`: `B` samples in the batch, each padded to length `L`. Without the
-# hatching you could not tell the real 0 from the filler, and nor can a model. That is why the
-# true lengths travel with the batch.
+# stripes, you could not tell the real 0 from the padding. A model cannot either. That is why a
+# batch must include the true lengths.
 #
-# The usual way to pad is to make a tensor full of filler, and copy the data into it. There is one
+# The usual way to pad is to make a tensor full of padding, and copy the data into it. There is one
 # trap. Run the next cell to see the question, put your guess in place of the `...`, and run it again.
 
 # %%
 predict("buffer-dtype", [0, 1])
 
 # %% [markdown]
-# So the filler tensor must take its dtype from the data. A tensor's `new_full` method does that.
+# So the new tensor must take its dtype from the data. A tensor's `new_full` method does that. The
+# dtype matters for integers too: `float32` holds every integer only up to `2**24`, so it rounds a
+# larger id. To catch that, the checks use ids up to `2**53 - 1`, which `int64` and `float64` both
+# hold exactly.
 
 # %%
 for example in (torch.tensor([7, 0, 2]), torch.tensor([0.5, 1.75])):
-    filler = example.new_full((2,), 0)
-    print(filler, filler.dtype)
+    padding = example.new_full((2,), 0)
+    print(padding, padding.dtype)
+
+print("an id through float32:", 2**24 + 1, "->", torch.tensor(2**24 + 1).float().long().item())
 
 # %% [markdown]
 # ### Exercise 1: `pad_batch` (3 points, about 12 minutes)
 #
-# Write `pad_batch(sequences, pad_value=0)`.
-#
-# - **Takes** a list of one or more tensors of one dtype, which may be any dtype. Tensor `i` has
-#   shape `[L_i, *]`. The `*` stands for any further axes, or none, and is the same for all: a
-#   sentence is `[L_i]`, and a sentence of word vectors is `[L_i, F]`. `L_i` may be 0.
-# - **Returns** `(padded, lengths)`. `padded` is `[B, L, *]` in the sequences' dtype, where `L` is
-#   the longest `L_i` (0 if all are empty). Row `i` is sequence `i`, then `pad_value` to the end.
-#   `lengths` is an `int64` tensor `[B]` of the `L_i`.
-# - `pad_value` fits the dtype, and may also occur in the data. Values arrive exactly as they were,
-#   even integers as large as `2**53 - 1`.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list included;
-#   keep nothing from one call to the next; and never change a result that you have returned.
+# Write `pad_batch(sequences, pad_value=0)`, which pads variable-length sequences into one tensor,
+# and keeps their lengths.
 #
 # For example, `[7, 0, 2]` and `[4]` give `[[7, 0, 2], [4, 0, 0]]`, with lengths `[3, 1]`.
 #
+# - **Takes** a list of `B` tensors of one dtype. Tensor `i` has shape `[L_i, *]`. The `*` stands
+#   for any further dimensions, or none, and is the same for all: a sentence is `[L_i]`, and a
+#   sentence of word vectors is `[L_i, F]`.
+# - **Returns** `(padded, lengths)`. `padded` is `[B, L, *]` in the sequences' dtype, where `L` is
+#   the longest `L_i`. Row `i` is sequence `i`, then `pad_value` to the end. `lengths` is an `int64`
+#   tensor `[B]` of the `L_i`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
 # You may use anything in torch. Try it once with a loop, because later lessons pad things that no
-# library pads for you. Replace the two stub lines with your code, then run the example and the check.
+# library pads for you.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0. `L_i` may be 0, and `L` is 0 if all the sequences are empty.
+# - The dtype may be any dtype. `pad_value` fits it, and may also occur in the data.
+# - Values arrive exactly as they were, even integers as large as `2**53 - 1`, which `float32` would
+#   round.
+# - The list itself is an input, so do not sort it or change it.
+#
+# </details>
 
 # %% answer="pad_batch"
 def pad_batch(sequences: list[Tensor], pad_value: float = 0) -> tuple[Tensor, Tensor]:
@@ -166,33 +187,33 @@ print("pad_sequence by default:", list(pad_sequence(texts[:4]).shape))
 print("equal with batch_first: ", torch.equal(pad_sequence(texts[:4], batch_first=True), padded))
 
 # %% [markdown]
-# ## Filler is not nothing
+# ## Padding changes the result
 #
-# The error has gone, and a quieter problem has taken its place. Zeros feel harmless. Are they?
+# The error has gone, but there is a new problem, and it raises no error. Zeros look harmless. Are
+# they?
 
 # %%
 predict("filler-mean", 2.0)
 
 # %% [markdown]
-# Any step that looks along a row, such as a mean or a maximum, has to be told which
-# positions to leave out. We tell it with a *mask*: a `bool` tensor `[B, L]` that is `True` on real
-# data. It is tempting to make one by comparing with the pad value. Look at what that does to the
-# first row.
+# Any operation along a row, such as a mean or a maximum, must know which positions to leave out. We
+# tell it with a **padding mask**: a `bool` tensor `[B, L]` that is `True` on real data. It is
+# tempting to make one by comparing with the pad value. See what that does to the first row.
 
 # %%
 print(toy_padded != 0)
 
 # %% [markdown]
-# The real 0 has been marked as filler. This happens in practice: many language models pad with
-# their end-of-text token, and 0.0 is an ordinary value in a sound wave. Values cannot say what is
-# filler. Lengths can, and this is the mask that they give.
+# The real 0 has been marked as padding. This happens in practice. Many language models use their
+# **EOS token** (end of sequence) as the pad token, and 0.0 is an ordinary value in audio. So the
+# values cannot tell you where the padding is. The lengths can, and this is the mask that they give.
 
 # %%
 show(torch.tensor([[True, True, True], [True, False, False], [True, True, False]]))
 
 # %% [markdown]
-# You can build it without a loop, by *broadcasting*. When a row of shape `[L]` meets a column of
-# shape `[B, 1]`, torch repeats both to `[B, L]`. Indexing with `None` adds the axis of size 1.
+# You can build it without a loop, by **broadcasting**. When a row of shape `[L]` meets a column of
+# shape `[B, 1]`, torch repeats both to `[B, L]`. Indexing with `None` adds the dimension of size 1.
 
 # %%
 tens = torch.tensor([10, 20, 30])
@@ -202,15 +223,24 @@ print(tens[:, None] + torch.arange(4))
 # %% [markdown]
 # ### Exercise 2: `lengths_to_mask` (2 points, about 8 minutes)
 #
-# Write `lengths_to_mask(lengths, max_len=None)`.
-#
-# - **Takes** `lengths`, an `int64` tensor `[B]` with `B` at least 1. A length may be 0.
-# - **Returns** a `bool` tensor `[B, max_len]`. Row `i` is `True` in its first `lengths[i]`
-#   positions, and `False` after them.
-# - `max_len` defaults to the longest length, which may be 0. A given one is at least that.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `lengths_to_mask(lengths, max_len=None)`, which makes a padding mask from the sequences'
+# lengths.
 #
 # For example, lengths `[3, 1]` give `[[True, True, True], [True, False, False]]`.
+#
+# - **Takes** `lengths`, an `int64` tensor `[B]`.
+# - **Returns** a `bool` tensor `[B, max_len]`. Row `i` is `True` in its first `lengths[i]`
+#   positions, and `False` after them.
+# - `max_len` defaults to the longest length. If it is given, it is at least that large.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0.
+# - A length may be 0, and so may the longest.
+#
+# </details>
 
 # %% answer="lengths_to_mask"
 def lengths_to_mask(lengths: Tensor, max_len: int | None = None) -> Tensor:
@@ -234,8 +264,8 @@ expect(
 # Our real samples are dicts, with a label beside the text. Their collate function turns a list of
 # dicts into one dict of tensors, in which row `i` of every field belongs to sample `i`.
 #
-# The texts are plain lists, so you will have to make tensors of them. torch picks a dtype by
-# looking at the values. See what it picks when there are none, as when cleaning leaves a text empty.
+# The texts are plain lists, so you will have to convert them to tensors. torch chooses a dtype by
+# looking at the values. See what it chooses for an empty text, which has no values.
 
 # %%
 print(torch.tensor([7, 0, 2]).dtype)
@@ -244,15 +274,18 @@ print(torch.tensor([]).dtype)
 # %% [markdown]
 # ### Exercise 3: `text_collate` (3 points, about 10 minutes)
 #
-# Write `text_collate(batch, pad_id=0)`. You may call your two earlier answers.
+# Write `text_collate(batch, pad_id=0)`, a collate function for labelled texts. You may call your
+# `pad_batch` and `lengths_to_mask`.
 #
-# - **Takes** a list of one or more samples `{"text": list[int], "label": int}`. A text may be
-#   empty, and `pad_id` may occur inside a text.
-# - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `L` is the
-#   longest text's length (0 if all are empty).
-# - Ids and labels arrive exactly as they were. They may be negative, or as large as `2**53 - 1`.
-# - Good manners: inputs unchanged (the lists inside the samples too), nothing kept between calls,
-#   earlier results left alone.
+# For example, the texts `[5, 0, 6]` and `[7]` give `"text"` `[[5, 0, 6], [7, 0, 0]]`, and the whole
+# first row of the mask is `True`. The example cell has the rest.
+#
+# - **Takes** a list of `B` samples `{"text": list[int], "label": int}`. `pad_id` may occur inside a
+#   text.
+# - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `L`
+#   is the longest text's length.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -261,8 +294,14 @@ print(torch.tensor([]).dtype)
 # | `"mask"` | `bool` | `[B, L]` | `True` on real tokens |
 # | `"label"` | `int64` | `[B]` | the labels |
 #
-# For example, the texts `[5, 0, 6]` and `[7]` give `"text"` `[[5, 0, 6], [7, 0, 0]]`, and the whole
-# first row of the mask is `True`. The example cell has the rest.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0. A text may be empty, and `L` is 0 if all are empty.
+# - Ids and labels arrive exactly as they were. They may be negative, or as large as `2**53 - 1`,
+#   which `float32` would round.
+# - The lists inside the samples are inputs too, so do not extend them.
+#
+# </details>
 
 # %% answer="text_collate"
 def text_collate(batch: list[dict], pad_id: int = 0) -> dict[str, Tensor]:
@@ -287,34 +326,38 @@ expect(
 )
 
 # %% [markdown]
-# ## How much of a batch is filler?
+# ## How much of a batch is padding?
 #
-# You pad each batch to its own longest text, which is called *dynamic* padding. The alternative is
-# *fixed* padding: pad every text once, to the longest in the data set, and let the default collate
-# function stack them. Let us count the filler in one shuffled pass over the data, both ways.
+# You pad each batch to its own longest text, which is called **dynamic padding**. The alternative
+# is **fixed padding**: pad every text once, to the longest in the dataset, and let the default
+# collate function stack them. Let us count the padding in one shuffled epoch, both ways.
 
 # %%
 # %%needs text_collate
 torch.manual_seed(0)
 real_tokens = sum(gloss_lengths)
-filler_share = {}
+padding_share = {}
 for batch_size in (1, 4, 16, 64, 256):
     loader = DataLoader(samples, batch_size, shuffle=True, collate_fn=text_collate)
     positions = sum(batch["text"].numel() for batch in loader)
-    filler_share[f"dynamic, batches of {batch_size}"] = 1 - real_tokens / positions
-filler_share["fixed, any batch size"] = 1 - real_tokens / (len(samples) * max(gloss_lengths))
+    padding_share[f"dynamic, batches of {batch_size}"] = 1 - real_tokens / positions
+padding_share["fixed, any batch size"] = 1 - real_tokens / (len(samples) * max(gloss_lengths))
 
 figure, axes = plt.subplots(figsize=(7, 2.8), layout="constrained")
-bars = axes.barh(list(filler_share), [100 * share for share in filler_share.values()])
+bars = axes.barh(list(padding_share), [100 * share for share in padding_share.values()])
 axes.bar_label(bars, fmt="%.0f%%", padding=3)
 axes.invert_yaxis()
-axes.set(xlim=(0, 100), xlabel="share of positions that are filler (%)")
-plt.show()
+axes.set(xlim=(0, 100), xlabel="share of positions that are padding (%)")
+show(
+    figure,
+    alt="Bars of the share of padding. It is zero for batches of one, grows with the batch "
+    "size, and is largest for fixed padding.",
+)
 
 # %% [markdown]
-# Dynamic padding wins, and yet it still wastes a good deal. One long gloss stretches every row of
-# its batch, and a larger batch is more likely to hold one. [Lesson 11](11_samplers.ipynb) cuts the
-# waste further, by putting texts of like length together.
+# Dynamic padding is better, but it still wastes many positions. One long gloss makes every row of
+# its batch long, and a larger batch is more likely to contain one. [Lesson 11](11_samplers.ipynb)
+# reduces the waste further, by putting texts of similar length together.
 #
 # ## Use the mask
 #
@@ -328,22 +371,32 @@ toy_vectors = nn.Embedding(10, 3)(toy_padded).detach()
 print(toy_vectors[1])
 
 # %% [markdown]
-# The filler is not even zero any more. The average has to keep it out of the sum, and out of the
+# The padding is not even zero any more. The average has to keep it out of the sum, and out of the
 # count as well.
 #
 # ### Exercise 4: `masked_mean` (2 points, about 10 minutes)
 #
-# Write `masked_mean(x, mask)`.
-#
-# - **Takes** `x`, a `float32` tensor `[B, L, F]`, and `mask`, a `bool` tensor `[B, L]`. `B` and `F`
-#   are at least 1, and `L` may be 0. The real positions may be anywhere in a row, and the filler
-#   may hold any finite numbers.
-# - **Returns** a `float32` tensor `[B, F]`. Row `i` is the mean of `x[i]` over the positions where
-#   `mask[i]` is `True`, to within `1e-4`. A row with no such position gives zeros.
-# - Stay in torch, so that gradients flow back to `x` and a model can train through your function.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `masked_mean(x, mask)`, which averages each sample's vectors and leaves out the padding.
+# This is called **masked mean pooling**.
 #
 # For example, the row `[[2.], [4.], [9.]]` with the mask `[True, True, False]` gives `[3.]`.
+#
+# - **Takes** `x`, a `float32` tensor `[B, L, F]`, and `mask`, a `bool` tensor `[B, L]`. The padding
+#   may hold any finite numbers.
+# - **Returns** a `float32` tensor `[B, F]`. Row `i` is the mean of `x[i]` over the positions where
+#   `mask[i]` is `True`, to within `1e-4`.
+# - Use only torch operations, so that gradients flow back to `x` and a model can train through your
+#   function.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A row with no real position gives zeros.
+# - The real positions may be anywhere in a row.
+# - `B` and `F` are at least 1, and `L` may be 0.
+#
+# </details>
 
 # %% answer="masked_mean"
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
@@ -362,7 +415,7 @@ expect(
 )
 
 # %% [markdown]
-# ## The payoff: does a gloss depend on its neighbours?
+# ## The payoff: does a prediction depend on the rest of the batch?
 #
 # We train two small classifiers on your batches, from the same starting weights. They differ in
 # one line: one averages with your `masked_mean`, and the other with a plain `mean`.
@@ -400,9 +453,10 @@ for name, use_mask in (("masked_mean", True), ("plain mean", False)):
     print(f"{name:12} last loss {loss.item():.2f}")
 
 # %% [markdown]
-# Both train without complaint, so nothing has warned you yet. Now we ask each model about the same
-# test glosses three times: one at a time, as an app would, in batches of the size it trained on,
-# and all in one batch. The glosses are the same each time. Only their neighbours change.
+# Both train with no error, so nothing has warned you yet. Now we run **inference**: we use the
+# trained models to predict. Each model sees the same test glosses three times: one at a time, as in
+# an app; in batches of the size that it trained on; and all in one batch. The glosses are the same
+# each time. Only their **neighbours**, the other samples in the batch, change.
 
 # %%
 # %%needs text_collate masked_mean
@@ -425,18 +479,24 @@ for panel, (name, model) in zip(panels, models.items()):
     panel.set(title=name, xlabel="alone")
 panels[0].set(ylabel="in one batch with the others")
 figure.suptitle("Probability given to the right class: one dot for each test gloss")
-plt.show()
+show(
+    figure,
+    alt="Two scatter plots of each gloss's result alone against its result in a batch. With "
+    "masked_mean every dot is on the diagonal. With a plain mean the dots spread away from "
+    "it.",
+)
 
 # %% [markdown]
-# With the mask, every dot is on the diagonal: a gloss gets the same result in any company. Without
-# it, the result depends on how long the longest neighbour happens to be. Notice that the plain
-# model's accuracy can look respectable, which is how this bug survives. The test that catches it
-# is the one you have just run: **compare a sample alone with the same sample in a batch.**
+# With the mask, every dot is on the diagonal: a gloss gets the same result in any batch. Without
+# it, the result depends on the length of the longest neighbour. The plain model's accuracy can
+# still look good, so this bug is easy to miss. You have just run the test that finds it: **compare
+# a sample alone with the same sample in a batch.**
 #
-# The mask makes filler harmless, but it does not make it free. Last, we time the forward and
-# backward pass of a larger model on the same glosses, padded both ways: a *transformer* layer, in
-# which every position looks at every other. It wants its
-# mask the other way round, `True` on filler, hence the `~`. Always check which way a library means it.
+# With a mask, padding no longer changes the result, but it still takes time. Let us time the
+# forward and backward pass of a larger model, with both kinds of padding. The model is a
+# **transformer** layer, in which every position looks at every other position. It expects the
+# opposite mask, `True` on padding, so we invert ours with `~`. Always check which convention a
+# library uses.
 
 # %%
 # %%needs text_collate
@@ -463,7 +523,7 @@ for name, fixed in (("dynamic", False), ("fixed", True)):
 # %% [markdown]
 # ## In your own words
 #
-# A colleague says: "I don't need a mask. I set `padding_idx=0` on my embedding, so the filler's
+# A colleague says: "I don't need a mask. I set `padding_idx=0` on my embedding, so the padding's
 # vector is all zeros, and zeros add nothing." Their model takes `vectors.mean(1)`, and then a
 # linear layer. Run the cell below. Are they right? How would you convince them?
 
@@ -478,10 +538,10 @@ for row in ([4], [4, 0], [4, 0, 0, 0]):
 # **Model answer.** No. The zeros add nothing to the sum, but `mean` still divides by the padded
 # length, so the average shrinks as the longest neighbour grows. The linear layer's bias does not
 # shrink with it, so even the predicted class can change. To show it, run one sample alone and
-# again beside a much longer one, and compare the outputs. Dividing by the true length mends it.
+# again beside a much longer one, and compare the outputs. Dividing by the true length fixes it.
 #
 # **Rubric.** One part each:
-# - says that the filler is still counted in the divisor;
+# - says that the padding is still counted in the divisor;
 # - concludes that a sample's result depends on the rest of its batch;
 # - proposes comparing a sample alone with the same sample in a batch.
 # ### END SOLUTION
@@ -493,8 +553,20 @@ for row in ([4], [4, 0], [4, 0, 0, 0]):
 # - **Make masks from lengths**, never from values. Any value can be real data.
 # - **A sample's result must not depend on its neighbours.** Test it alone, and then in a batch.
 #
-# One more to think about: if the filler went at the start of each row, which of your four
+# One more to think about: if the padding went at the start of each row, which of your four
 # functions would have to change?
+#
+# ## In the libraries
+#
+# -
+#   [`pad_sequence`](https://docs.pytorch.org/docs/stable/generated/torch.nn.utils.rnn.pad_sequence.html)
+#   pads a list of tensors. You keep the lengths yourself.
+# - Hugging Face's
+#   [`DataCollatorWithPadding`](https://huggingface.co/docs/transformers/main_classes/data_collator)
+#   does dynamic padding with a tokenizer's pad token. Its mask is called `attention_mask`, and is 1
+#   on real tokens.
+# - [`torch.nested`](https://docs.pytorch.org/docs/stable/nested.html) has jagged tensors, which
+#   hold variable-length rows with no padding.
 #
 # **Next:** [05 · Sequence pairs](05_sequence_pairs.ipynb), where each sample has two sequences,
 # and a recurrent network has to stop at the right step.

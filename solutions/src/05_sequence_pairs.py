@@ -1,19 +1,21 @@
 # %% [markdown]
 # # 05 · Sequence pairs
 #
-# In translation, and in speech, a sample is two sequences: one to read and one to write. In this
-# lesson you will batch such pairs, and train a model that reads a word's spelling and says how it
-# sounds. By the end you can:
+# In translation and in speech recognition, a sample is two sequences: one to read and one to
+# generate. Such tasks are called **sequence-to-sequence** (seq2seq). In this lesson you will batch
+# such pairs, and train a model that reads a word's spelling and predicts how it sounds. By the end
+# you can:
 #
-# - pad each side of a pair by itself, with time as the first axis;
+# - pad each side of a pair by itself, with time as the first dimension;
 # - sort a batch without separating a sample from its label;
 # - stop a recurrent network at each sample's true end, and measure what that costs;
-# - build a decoder's inputs and targets, with the filler left out of the loss.
+# - build a decoder's inputs and targets, with the padding left out of the loss.
 #
-# **Time:** about 70 minutes. **You need:** padding and lengths ([lesson 04](04_padding.ipynb)).
-# Recurrent networks are explained as we go.
+# **Time:** about 85 minutes, in two sittings. **You need:** padding and lengths
+# ([lesson 04](04_padding.ipynb)). Recurrent networks are explained as we go.
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import time
@@ -26,13 +28,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torch.utils.data import DataLoader
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Two lengths in every sample
 #
-# Our data comes from the CMU Pronouncing Dictionary. The *source*, `src`, is a word's letters. The
-# *target*, `trg`, is its *phonemes*, the sounds that make it up. Each side has its own vocabulary,
+# Our data comes from the CMU Pronouncing Dictionary. The **source**, `src`, is a word's letters. The
+# **target**, `trg`, is its **phonemes**, the sounds that make it up. Each side has its own vocabulary,
 # so one token id means a letter on one side and a sound on the other.
 
 # %%
@@ -48,8 +50,8 @@ with fails():
     next(iter(DataLoader(pairs, batch_size=4)))
 
 # %% [markdown]
-# The lengths differ, so we must pad. But one length will not serve both sides: "though" has six
-# letters and two sounds, and "fox" has three letters and four sounds.
+# The lengths differ, so we must pad. Each side needs its own length: "though" has six letters and
+# two sounds, and "fox" has three letters and four sounds.
 
 # %%
 src_lengths, trg_lengths = ([len(sequence) for sequence in side] for side in zip(*pairs))
@@ -62,15 +64,20 @@ axes.set(xlabel="letters", ylabel="phonemes", title="Each side has a length of i
 axes.locator_params(integer=True)
 axes.legend(loc="upper left")
 figure.colorbar(squares, label="words")
-plt.show()
+show(
+    figure,
+    alt="A heat map of words by their numbers of letters and phonemes. The two lengths rise "
+    "together, but are often unequal.",
+)
 
 # %% [markdown]
 # ## Time first
 #
-# A *recurrent network* (RNN) reads a sequence one step at a time, and does each step for the whole
-# batch at once. So by default torch's RNNs want time as the first axis: `[L, B]`, where lesson 04
-# had `[B, L]`. Then `batch[t]` is step `t` of every sample, and **each sample is a column**. Here
-# are three tiny sequences in that layout.
+# A **recurrent neural network** (RNN) reads a sequence one step at a time, and does each step for
+# the whole batch at once. So by default, torch's RNNs expect time as the first dimension: `[L, B]`,
+# where lesson 04 had `[B, L]`. This layout is called **time first**, or **time-major**. Now
+# `batch[t]` is step `t` of every sample, and each sample is a column. Here are three tiny sequences
+# in that layout.
 
 # %%
 toy = torch.tensor([[7, 4, 9], [3, 0, 5], [2, 0, 0], [6, 0, 0]])
@@ -78,33 +85,42 @@ toy_lengths = torch.tensor([4, 1, 2])
 show(toy, lengths=toy_lengths, time_first=True)
 
 # %% [markdown]
-# Suppose that you have `[B, L]` and want `[L, B]`. Asking `view` for that shape looks like a way to
-# get it. Guess the result, put your guess in place of the `...`, and run the cell again.
+# Suppose that you have `[B, L]` and want `[L, B]`. Can you just ask `view` for that shape? Put your
+# guess in place of the `...`, and run the cell again.
 
 # %%
 predict("view-as-time-first", [[1, 2], [3, 4], [5, 6]])
 
 # %% [markdown]
-# The shape is right, so nothing will ever raise an error, and yet each column is a mixture of two
-# samples. To swap axes, use `transpose`, or `.T` for a matrix.
+# The shape is right, so there is no error. But each column is a mixture of two samples. To swap
+# dimensions, use `transpose`, or `.T` for a matrix.
 #
 # ### Exercise 1: `pair_collate` (2 points, about 8 minutes)
 #
-# Write `pair_collate(batch, src_pad=0, trg_pad=0)`.
-#
-# - **Takes** a list of one or more samples `(src, trg)`, each a pair of 1-D `int64` tensors. Either
-#   may be empty, and a pad id may occur in the data.
-# - **Returns** `(src, trg)`, `int64` tensors `[S, B]` and `[T, B]`. `S` is the longest source's
-#   length and `T` the longest target's (0 if all are empty). Column `i` of `src` is source `i`, then
-#   `src_pad` to the end. Column `i` of `trg` is target `i`, then `trg_pad`.
-# - Ids arrive exactly as they were. They may be negative, or as large as `2**53 - 1`.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list included;
-#   keep nothing from one call to the next; and never change a result that you have returned.
+# Write `pair_collate(batch, src_pad=0, trg_pad=0)`, which pads the sources and the targets
+# separately, with time first.
 #
 # For example, the sources `[1, 2, 3]` and `[4]` give `[[1, 4], [2, 0], [3, 0]]`.
 #
-# You may use anything in torch, `pad_sequence` included. Replace the two stub lines with your code,
-# then run the example and the check.
+# - **Takes** a list of `B` samples `(src, trg)`, each a pair of 1-D `int64` tensors.
+# - **Returns** `(src, trg)`, `int64` tensors `[S, B]` and `[T, B]`. `S` is the longest source's
+#   length, and `T` the longest target's. Column `i` of `src` is source `i`, then `src_pad` to the
+#   end. Column `i` of `trg` is target `i`, then `trg_pad`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# You may use anything in torch, `pad_sequence` included.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0. Any sequence may be empty. `S` or `T` is 0 if all on that side are
+#   empty.
+# - A pad id may occur in the data.
+# - Ids arrive exactly as they were. They may be negative, or as large as `2**53 - 1`, which
+#   `float32` would round.
+# - The list itself is an input, so do not sort it or change it.
+#
+# </details>
 
 # %% answer="pair_collate"
 def pair_collate(
@@ -139,13 +155,14 @@ show(
 )
 
 # %% [markdown]
-# ## An RNN reads the filler too
+# ## An RNN reads the padding too
 #
-# As it reads, an RNN updates a vector of `H` numbers, its *hidden state*. The state after the last
+# As it reads, an RNN updates a vector of `H` numbers, its **hidden state**. The state after the last
 # step is its summary of the sequence. We use the kind of RNN called a GRU. Given vectors
 # `[L, B, F]`, it returns the state after every step, `[L, B, H]`, and the final state, `[1, B, H]`.
 #
-# Let us follow the state of each toy sequence. These have zeros for filler, even after the embedding.
+# Let us follow the state of each toy sequence. Their padding is all zeros, even after the
+# embedding.
 
 # %%
 torch.manual_seed(0)
@@ -167,21 +184,27 @@ for sample, (panel, length) in enumerate(zip(panels, toy_lengths.tolist())):
         xlim=(-0.5, len(toy) - 0.5),
     )
 panels[0].set(ylabel="hidden state")
-plt.show()
+show(
+    figure,
+    alt="The hidden state of three sequences over four steps. In the two short ones, it keeps "
+    "changing during the padding.",
+)
 
 # %% [markdown]
-# Each line is one number of the state, and it keeps moving through the hatched filler. So for a
-# short sample, the last step is not its summary: it depends on how long the longest neighbour is.
+# Each line is one number of the state. It keeps changing during the padding, which is striped. So
+# for a short sample, the last step is not its summary: it depends on the longest sample in the
+# batch.
 #
-# torch's remedy is *packing*. `pack_padded_sequence` takes the batch and its lengths, and keeps only
-# the real steps. An RNN that is given the result stops each sample at its own end. Let us try.
+# torch's solution is a **packed sequence**. `pack_padded_sequence` takes the batch and its lengths,
+# and keeps only the real steps. An RNN that gets this input stops each sample at its own end. Let
+# us try.
 
 # %%
 with fails():
     pack_padded_sequence(toy, toy_lengths)
 
 # %% [markdown]
-# It wants the longest sample first. Put the columns in that order by hand, and you can see why.
+# It needs the longest sample first. To see why, put the columns in that order by hand.
 
 # %%
 toy_sorted, sorted_lengths = toy[:, [0, 2, 1]], torch.tensor([4, 2, 1])
@@ -192,13 +215,13 @@ print("data:       ", packed.data.tolist())
 print("batch_sizes:", packed.batch_sizes.tolist())
 
 # %% [markdown]
-# `data` is the grid read row by row, without the filler, and `batch_sizes` says how many samples are
+# `data` is the grid read row by row, without the padding, and `batch_sizes` says how many samples are
 # still going at each step. With the longest first, those are always the leftmost columns, so the
 # RNN simply works on a narrower batch as it goes.
 #
-# Sorting is a natural job for a collate function, and it has two traps. Every field must move with
-# its text. And equal lengths need a rule, or the batch depends on the order in which its samples
-# arrived, and two processes that are given the same samples build different batches.
+# Sorting is a natural job for a collate function, but take care over two things. First, every field
+# must move with its text. Second, you need a rule for **ties**, which are samples of equal length.
+# Without one, the same samples give different batches when they arrive in another order.
 
 # %%
 for arrival in (["cat", "horse", "ant"], ["ant", "horse", "cat"]):
@@ -207,14 +230,18 @@ for arrival in (["cat", "horse", "ant"], ["ant", "horse", "cat"]):
 # %% [markdown]
 # ### Exercise 2: `sorted_collate` (2 points, about 12 minutes)
 #
-# Write `sorted_collate(batch, pad_id=0)`. This one is for a classifier, so a sample has one sequence
-# and a label. Its batch has a row for each sample, which RNNs accept with `batch_first=True`.
+# Write `sorted_collate(batch, pad_id=0)`, which sorts labelled texts by length and pads them. Its
+# batch has a row for each sample, which RNNs accept with `batch_first=True`.
 #
-# - **Takes** a list of one or more samples `{"id": int, "text": list[int], "label": int}`. The ids
-#   are distinct. A text may be empty, and `pad_id` may occur inside a text.
-# - **Returns** a dict of `int64` tensors with exactly these keys. The samples are in order of
-#   length, **longest first**, and those of equal length in order of **ascending `id`**. `L` is the
-#   longest text's length (0 if all are empty).
+# For example, samples with the ids 8, 5 and 3, and lengths 1, 2 and 1, come back as 5, 3, 8.
+#
+# - **Takes** a list of `B` samples `{"id": int, "text": list[int], "label": int}`. The ids are
+#   distinct.
+# - **Returns** a dict of `int64` tensors with exactly the keys in the table. The samples are in
+#   order of length, **longest first**. Those of equal length are in order of **ascending `id`**.
+#   Row `i` of every field belongs to the same sample. `L` is the longest text's length.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | Shape | Holds |
 # |---|---|---|
@@ -223,11 +250,15 @@ for arrival in (["cat", "horse", "ant"], ["ant", "horse", "cat"]):
 # | `"length"` | `[B]` | each text's true length |
 # | `"label"` | `[B]` | the labels |
 #
-# - Ids, tokens and labels arrive exactly as they were. They may be negative, or as large as `2**53 - 1`.
-# - Good manners: inputs unchanged (the list keeps its order, and the texts their lengths), nothing
-#   kept between calls, earlier results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, samples with the ids 8, 5 and 3, and lengths 1, 2 and 1, come back as 5, 3, 8.
+# - `B` may be 1, but not 0. A text may be empty, and `L` is 0 if all are empty.
+# - `pad_id` may occur inside a text.
+# - Ids, tokens and labels arrive exactly as they were. They may be negative, or as large as
+#   `2**53 - 1`, which `float32` would round.
+# - The given list must keep its order, and its texts their lengths.
+#
+# </details>
 
 # %% answer="sorted_collate"
 def sorted_collate(batch: list[dict], pad_id: int = 0) -> dict[str, Tensor]:
@@ -297,8 +328,8 @@ print("unpacks to the original:", torch.equal(pad_packed_sequence(packed)[0], to
 
 # %% [markdown]
 # Could you skip packing, and pick each sample's last real step out of `states`? For the GRU above,
-# yes. But a *bidirectional* RNN has a second state, which reads from the end to the start, and so
-# meets the filler first. Its final state is `[2, B, H]`: the forward one, then the backward one.
+# yes. But a **bidirectional** RNN has a second state, which reads from the end to the start, and so
+# reads the padding first. Its final state is `[2, B, H]`: the forward one, then the backward one.
 # Here is sample 1 at its only real step, alone and in the batch.
 
 # %%
@@ -311,20 +342,29 @@ for name, vectors in (("alone", toy_vectors[:1, 1:2]), ("padded", toy_vectors[:,
 # %% [markdown]
 # ### Exercise 3: `last_hidden` (3 points, about 12 minutes)
 #
-# Write `last_hidden(rnn, padded, lengths)`.
-#
-# - **Takes** `rnn`, an `nn.GRU` of one layer, time first, which may be bidirectional; `padded`, a
-#   `float32` tensor `[L, B, F]`; and `lengths`, an `int64` tensor `[B]`. The lengths come in any
-#   order, and run from 1 to `L`: none is 0, and all may be below `L`. The filler may hold any finite
-#   numbers, and `B` may be 1.
-# - **Returns** a `float32` tensor `[B, H]`, where `H` is `rnn.hidden_size`. Row `i` is the final
-#   state that `rnn` reaches on sample `i` alone, without its filler, to within `1e-4`. If `rnn` is
-#   bidirectional, the result is `[B, 2 * H]`: the final forward state, then the final backward state.
-# - Gradients flow back to `padded` and to the weights of `rnn`, so that a model can train through
-#   your function.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `last_hidden(rnn, padded, lengths)`, which runs an RNN on a padded batch, and returns each
+# sample's hidden state at its own end.
 #
 # For example, with lengths `[4, 1, 2]`, row 1 is the state after one step.
+#
+# - **Takes** `rnn`, an `nn.GRU` of one layer, time first; `padded`, a `float32` tensor `[L, B, F]`;
+#   and `lengths`, an `int64` tensor `[B]`. The lengths come in any order. The padding may hold any
+#   finite numbers.
+# - **Returns** a `float32` tensor `[B, H]`, where `H` is `rnn.hidden_size`. Row `i` is the final
+#   state that `rnn` reaches on sample `i` alone, without its padding, to within `1e-4`.
+# - `rnn` may be bidirectional. Then the result is `[B, 2 * H]`: the final forward state, then the
+#   final backward state.
+# - Gradients flow back to `padded` and to the weights of `rnn`, so that a model can train through
+#   your function.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The lengths run from 1 to `L`. None is 0, and all may be below `L`.
+# - `B` may be 1.
+#
+# </details>
 
 # %% answer="last_hidden"
 def last_hidden(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
@@ -349,27 +389,32 @@ expect(
 )
 
 # %% [markdown]
-# ## The other side: teaching a decoder
+# _This is a good place to end the first sitting._
 #
-# The RNN that reads the source is the *encoder*. A second one, the *decoder*, starts from the
-# encoder's summary and writes the target, one token at a time. In training we hand it the true
-# previous token at every step, whatever it predicted. That is called *teacher forcing*, and it
-# needs the target twice, one step apart:
+# ## The other side: training a decoder
+#
+# The RNN that reads the source is the **encoder**. A second one, the **decoder**, starts from the
+# encoder's summary and generates the target, one token at a time. Its first input is a start token,
+# called the **BOS token** (beginning of sequence). It stops by predicting the **EOS token** (end of
+# sequence).
+#
+# In training, we give the decoder the true previous token at every step, whatever it predicted.
+# This is called **teacher forcing**. It needs the target twice, one step apart:
 #
 # | step | 0 | 1 | 2 | 3 |
 # |---|---|---|---|---|
-# | the decoder is given | `<start>` | K | AE | T |
-# | and should answer | K | AE | T | `<end>` |
+# | the decoder's input | `<start>` (BOS) | K | AE | T |
+# | it should predict | K | AE | T | `<end>` (EOS) |
 #
-# Both rows need padding, but not with the same value. Filler among the answers must not be scored,
-# and `cross_entropy` skips every position whose target equals its `ignore_index`, which is -100
-# unless you say otherwise.
+# Both rows need padding, but not with the same value. Padding in the second row must not count in
+# the loss. `cross_entropy` skips every position whose target equals its `ignore_index`, which is
+# -100 by default.
 
 # %%
 predict("ignored-positions", 1.0)
 
 # %% [markdown]
-# The decoder's input, though, goes through an embedding, which needs a real token id.
+# But the decoder's input goes through an embedding, which needs a real token id.
 
 # %%
 with fails():
@@ -378,12 +423,18 @@ with fails():
 # %% [markdown]
 # ### Exercise 4: `teacher_forcing_collate` (3 points, about 12 minutes)
 #
-# Write `teacher_forcing_collate(batch, pad_id=0, start_id=1, end_id=2)`. You may call `pair_collate`.
+# Write `teacher_forcing_collate(batch, pad_id=0, start_id=1, end_id=2)`, which builds a decoder's
+# inputs and the tokens that it should predict. `start_id` is the BOS token, and `end_id` is the EOS
+# token. You may call your `pair_collate`.
 #
-# - **Takes** a list of one or more samples `(src, trg)`, each a pair of 1-D `int64` tensors. Either
-#   may be empty. The three special ids may equal each other, and may occur in the data.
-# - **Returns** a dict of `int64` tensors with exactly these keys. It is time first, so column `i` is
-#   sample `i`. `S` is the longest source's length and `T` the longest target's (0 if all are empty).
+# For example, beside a target of two tokens, the target `[5]` gives the column `[1, 5, 0]` in
+# `"trg_in"`, and `[5, 2, -100]` in `"trg_out"`.
+#
+# - **Takes** a list of `B` samples `(src, trg)`, each a pair of 1-D `int64` tensors.
+# - **Returns** a dict of `int64` tensors with exactly the keys in the table. It is time first, so
+#   column `i` is sample `i`. `S` is the longest source's length, and `T` the longest target's.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | Shape | Holds |
 # |---|---|---|
@@ -392,11 +443,14 @@ with fails():
 # | `"trg_in"` | `[T + 1, B]` | `start_id`, the target, then `pad_id` to the end (no `end_id` is added) |
 # | `"trg_out"` | `[T + 1, B]` | the target, `end_id`, then -100 to the end |
 #
-# - Ids arrive exactly as they were, even as large as `2**53 - 1`.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, beside a target of two tokens, the target `[5]` gives the column `[1, 5, 0]` in
-# `"trg_in"`, and `[5, 2, -100]` in `"trg_out"`.
+# - `B` may be 1, but not 0. Any sequence may be empty. `S` or `T` is 0 if all on that side are
+#   empty.
+# - The three special ids may equal each other, and may occur in the data.
+# - Ids arrive exactly as they were, even ids as large as `2**53 - 1`, which `float32` would round.
+#
+# </details>
 
 # %% answer="teacher_forcing_collate"
 def teacher_forcing_collate(
@@ -427,13 +481,14 @@ expect(
 )
 
 # %% [markdown]
-# ## The payoff: does a word sound the same in any company?
+# ## The payoff: does a word sound the same in any batch?
 #
-# We train two small models on your batches, from the same starting weights. One summarises the
-# word with your `last_hidden`. The other takes the encoder's final state as it comes, filler and all.
+# We train two small models on your batches, from the same starting weights. One summarises the word
+# with your `last_hidden`. The other uses the encoder's final state after it has read the padding
+# too.
 #
-# The decoder needs no lengths. It reads only forwards, so its filler comes after every answer that
-# counts, and the -100 keeps the rest out of the loss.
+# The decoder needs no lengths. It reads only forwards, so its padding comes after every prediction
+# that counts. The -100 keeps the other predictions out of the loss.
 
 # %%
 class Pronouncer(nn.Module):
@@ -479,10 +534,11 @@ for name, use_lengths in (("with lengths", True), ("without", False)):
     print(f"{name:12} loss {losses[0]:.2f} at first, {np.mean(losses[-20:]):.2f} after one pass")
 
 # %% [markdown]
-# Both learn. Now each model pronounces words that it has not seen, with no teacher: it is fed its
-# own last answer until it says `<end>`. We ask about each word twice, alone and in one batch with all
-# the others. After so little training, expect plenty of odd pronunciations. What matters here is
-# whether a model agrees with itself.
+# Both learn. Now each model pronounces words that it has not seen. This is **generation**: at
+# inference there is no true target, so the decoder's next input is its own last prediction, until
+# it predicts the EOS token. We try each word twice, alone and in one batch with all the others.
+# After so little training, many pronunciations will be wrong. What matters here is whether the two
+# results agree.
 
 # %%
 # %%needs last_hidden teacher_forcing_collate
@@ -510,16 +566,18 @@ for name, (alone, together) in spoken.items():
         print(f"    {word:12} alone: {one:28} in the batch: {other}")
 
 # %% [markdown]
-# With your lengths, a word sounds the same in any company. Without them, the model has learnt to
-# expect filler after a word, and a word that comes alone has none. The loss gave you no warning.
+# With your lengths, a word sounds the same in any batch. Without them, the model has learned to
+# expect padding after a word, and a word that is alone has none. The loss gave you no warning.
 #
 # ## Is packing faster, too?
 #
-# A figure that circulates in tutorials says that lengths and packing train an RNN 35% faster, in
-# half the memory. Let us measure it. We run a GRU forwards and backwards on the same batches in three
-# ways: padded to the longest in the data set, padded to the longest in the batch, and packed. We use
-# the lengths of our words, and then those of lesson 04's glosses, which are far more uneven. For
-# memory, we count the bytes that torch keeps for the backward pass, apart from the weights.
+# Packing skips the padding. How much time and memory does that save? Make a guess, and then measure
+# it.
+#
+# We run a GRU's forward and backward pass on the same batches in three ways: with fixed padding,
+# with dynamic padding, and packed. We use the lengths of our words, and then those of lesson 04's
+# glosses, which vary much more. For memory, we count the bytes that torch keeps for the backward
+# pass, apart from the weights.
 
 # %%
 torch.manual_seed(0)
@@ -571,18 +629,19 @@ for source, all_lengths in (
               f"time × {time_ratio:.2f}, memory × {memory_ratio:.2f}")
 
 # %% [markdown]
-# The claim would read "time × 0.65, memory × 0.50" or thereabouts, so compare it with your packed rows.
-# The memory saved depends on the share of filler, so it changes from one data set to the next.
-# The time depends on your machine as well. Packing skips arithmetic, but it takes just as many
-# steps and adds bookkeeping to each, so on a CPU it can even be slower. Notice also how much the
-# answer depends on which kind of padding you compare it with. Pack because it gives the right
-# result, and count any speed as a bonus.
+# Compare the packed rows with your guess. The memory saved depends on the share of padding, so it
+# differs between datasets. The time also depends on your machine. Packing skips arithmetic, but it
+# takes the same number of steps and adds work to each, so on a CPU it can even be slower. And the
+# saving looks much larger against fixed padding than against dynamic padding. When you read a
+# reported speed-up, ask what it was compared with.
+#
+# Use packing because it gives the right result, whether or not it is faster.
 #
 # ## In your own words
 #
 # A colleague pads `trg_out` with the pad id, 0, and calls `cross_entropy` with its defaults. They
 # are pleased: with larger batches, their loss is lower than ever. The cell below scores an imaginary
-# model that knows nothing about sounds, and has learnt only where the filler is. Why does its loss
+# model that knows nothing about sounds, and has learned only where the padding is. Why does its loss
 # fall as the batch grows? What should your colleague change?
 
 # %%
@@ -595,29 +654,44 @@ for batch_size in (1, 8, 512):
 
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
-# **Model answer.** The loss is a mean over all scored positions, and here the filler is scored.
-# Filler is trivial to predict, so each such position adds almost nothing to the sum and one to the
-# count. A larger batch is likely to have a longer longest target, and so a greater share of filler:
+# **Model answer.** The loss is a mean over all scored positions, and here the padding is scored.
+# Padding is trivial to predict, so each such position adds almost nothing to the sum and one to the
+# count. A larger batch is likely to have a longer longest target, and so a greater share of padding:
 # the loss falls, although the model is no better at any real sound. They should pad the answers with
 # -100, or pass `ignore_index=0` if 0 is never a real answer, so that only real positions count.
 #
 # **Rubric.** One part each:
-# - says that the filler is scored, and is easy to predict;
-# - links a larger batch to a greater share of filler, and not to a better model;
+# - says that the padding is scored, and is easy to predict;
+# - links a larger batch to a greater share of padding, and not to a better model;
 # - proposes -100 or `ignore_index`.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Recap
 #
-# - **Pad each side by itself**, to its own longest and with its own pad id. To put time first,
-#   transpose: `view` only cuts the same numbers up differently.
+# - **Pad each side separately**, to its own longest and with its own pad id. To put time first, use
+#   `transpose`. `view` mixes the samples.
 # - **Sort whole samples**, never one field, and give ties a rule.
-# - **An RNN reads filler like anything else.** Pack with the lengths, and it stops in time.
-# - **Filler in a decoder's input is a token id. Filler in its answers is -100.**
+# - **An RNN reads padding like any other input.** Pack with the lengths, and it stops at each
+#   sample's end.
+# - **Pad a decoder's input with a token id, and its targets with -100.**
 #
 # One more to think about: `sorted_collate` allows an empty text. Try packing such a batch. What
-# should an RNN's summary of nothing be?
+# should an RNN's summary of an empty text be?
 #
-# **Next:** [06 · Volumes and signals](06_volumes_and_signals.ipynb), where the uneven axis is the
-# depth of a CT scan, and the pad value has a physical meaning.
+# ## In the libraries
+#
+# -
+#   [`pack_padded_sequence`](https://docs.pytorch.org/docs/stable/generated/torch.nn.utils.rnn.pack_padded_sequence.html)
+#   packs a batch for an RNN, and
+#   [`pad_packed_sequence`](https://docs.pytorch.org/docs/stable/generated/torch.nn.utils.rnn.pad_packed_sequence.html)
+#   unpacks it.
+# -
+#   [`CrossEntropyLoss`](https://docs.pytorch.org/docs/stable/generated/torch.nn.CrossEntropyLoss.html)
+#   describes `ignore_index`.
+# - Hugging Face's
+#   [`DataCollatorForSeq2Seq`](https://huggingface.co/docs/transformers/main_classes/data_collator)
+#   pads sources with the pad token and `labels` with -100. Its batches are batch first.
+#
+# **Next:** [06 · Volumes and signals](06_volumes_and_signals.ipynb), where the variable-length
+# dimension is the depth of a CT scan, and the pad value has a physical meaning.

@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 06 · Volumes and signals
 #
-# Text is not the only data that comes in all sizes. CT scans differ in depth, and recordings in
-# duration. Their values are measurements, so any pad value that you choose means something. By the
-# end you can:
+# Text is not the only variable-length data. CT scans differ in depth, and audio recordings in
+# duration. Their values are measurements, so any pad value that you choose has a physical meaning.
+# By the end you can:
 #
 # - batch volumes of unequal depth, and choose a pad value by looking at the data's scale;
-# - measure the memory that padding each batch by itself saves;
-# - pad the last axis, or every axis at once;
-# - keep filler out of a convolution, and carry lengths through a step that shortens time.
+# - measure the memory that dynamic padding saves;
+# - pad the last dimension, or every dimension at once;
+# - keep padding out of a convolution, and update the lengths after a step that shortens time.
 #
-# **Time:** about 65 minutes. **You need:** padding, lengths and masks ([lesson 04](04_padding.ipynb)).
+# **Time:** about 75 minutes. **You need:** padding, lengths and masks
+# ([lesson 04](04_padding.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import matplotlib.pyplot as plt
@@ -23,18 +25,19 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Scans of unequal depth
 #
-# A CT scan is a stack of slices through the body: a *volume* `[D, H, W]`, whose elements are called
-# *voxels*. The slices are usually of one size, but their number, the depth `D`, depends on the patient
+# A CT scan is a stack of slices through the body: a **volume** `[D, H, W]`, whose elements are called
+# **voxels**. The slices are usually of one size, but their number, the depth `D`, depends on the patient
 # and on what the doctor asked for. Anything from 50 to 300 is common.
 #
-# We have one real scan, of an abdomen with a metal stent in the aorta. To stand in for many
-# patients, we cut *slabs* from it, runs of slices whose depths are our own choice. A slab's label is
-# 1 if its middle is in the half of the scan nearer the head, and 0 if not. It is no diagnosis.
+# We have one real scan, of an abdomen with a metal tube (a stent) in the main artery. To imitate
+# many patients, we cut **slabs** from it: groups of consecutive slices, with depths that we choose.
+# A slab's label is 1 if its middle is in the half of the scan nearer the head, and 0 if not. The
+# label has no medical meaning.
 
 # %%
 slabs = data.ct_slabs(4)
@@ -46,17 +49,17 @@ with fails():
     next(iter(DataLoader(slabs, batch_size=4)))
 
 # %% [markdown]
-# The default collate function can read NumPy arrays, but it cannot stack these. We need to add
-# slices of filler. What should they be made of?
+# The default collate function accepts NumPy arrays, but it cannot stack these. We need to add
+# slices of padding. Which pad value should we use?
 #
 # ## Zero is a measurement
 #
-# CT values are normally in *Hounsfield units*, a scale on which **water is 0 and air is -1,000**.
-# Most soft tissue is close to water. Pad such a scan with zeros, and you have added a block of
-# something very like flesh. So the custom is to pad with air, often as -1,024, the lowest value
-# that many scanners store.
+# CT values are normally in **Hounsfield units**, a scale on which water is 0 and air is -1,000.
+# Most soft tissue is close to water. So if you pad such a scan with zeros, you add something that
+# looks like tissue. The usual choice is to pad with air, often as -1,024, the lowest value that
+# many scanners store.
 #
-# But never trust a custom before you have looked at your own data.
+# But look at your own data before you follow a convention.
 
 # %%
 scan = data.ct_scan()
@@ -76,20 +79,23 @@ right.set(
     ylabel="voxels",
     title="Nothing here is below 0",
 )
-plt.show()
+show(
+    figure,
+    alt="A slice of the CT scan, and a histogram of its values. No value is below 0, so none is"
+    " near the value of air.",
+)
 
 # %% [markdown]
-# **No voxel in this file has the value of air.** Its publisher does not state a scale, but it looks
-# like Hounsfield units that have been *clipped*, with everything below 0 raised to 0. If so, air, fat
-# and water all read 0 here, and nothing can tell them apart again. For this file, then, 0 is the
-# background, and -1,024 is a value that never occurs. For a scan in true Hounsfield units, it is the
-# low value that blends in.
+# **No voxel in this file has the value of air.** Its publisher does not state a scale. It looks
+# like Hounsfield units that have been **clipped**: every value below 0 was raised to 0. If so, air,
+# fat and water are all 0 here. So in this file the background is 0, and -1,024 never occurs. In an
+# unclipped scan, -1,024 is close to the background.
 #
 # So the pad value must be an argument. We make -1,024 the default, for unclipped scans, and we will
 # test both on a model.
 #
-# One trap is left. Scans are often stored as `int16`, resampled ones as `float32`, and a data set
-# may hold both. Guess what this gives, put your guess in place of the `...`, and run the cell again.
+# There is one more problem. Scans are often stored as `int16`, and resampled ones as `float32`, and
+# a dataset may hold both. Put your guess in place of the `...`, and run the cell again.
 
 # %%
 predict("mixed-dtypes-padded", [[40, 50], [0, -1]])
@@ -97,13 +103,19 @@ predict("mixed-dtypes-padded", [[40, 50], [0, -1]])
 # %% [markdown]
 # ### Exercise 1: `ct_collate` (3 points, about 12 minutes)
 #
-# Write `ct_collate(batch, pad_value=-1024.0)`.
+# Write `ct_collate(batch, pad_value=-1024.0)`, which pads CT volumes to one depth.
+# `torch.from_numpy` makes a tensor from an array.
 #
-# - **Takes** a list of one or more samples `{"image": NumPy array [D_i, H, W], "label": int}`. Each
-#   array is C-contiguous (NumPy's usual layout), and either `int16` or `float32`. One batch may hold
-#   both. `H` and `W` are the same for all, and every size is at least 1.
-# - **Returns** a dict with exactly these keys, with the samples in their given order. `D` is the
-#   greatest depth in the batch.
+# For example, volumes of shapes `[2, 1, 2]` and `[1, 1, 2]` give `"images"` of shape
+# `[2, 2, 1, 2]`, and `"lengths"` `[2, 1]`.
+#
+# - **Takes** a list of `B` samples `{"image": NumPy array [D_i, H, W], "label": int}`. `H` and `W`
+#   are the same for all. Each array is `int16` or `float32`, and one batch may hold both.
+# - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `D`
+#   is the greatest depth in the batch. Values arrive exactly as they were: nothing is clipped or
+#   scaled.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -111,14 +123,14 @@ predict("mixed-dtypes-padded", [[40, 50], [0, -1]])
 # | `"labels"` | `int64` | `[B]` | the labels |
 # | `"lengths"` | `int64` | `[B]` | each volume's true depth |
 #
-# - `pad_value` is any float, perhaps with a fraction, and may also occur in the data. Values arrive
-#   exactly as they were: nothing is clipped or scaled, and a label may be as large as `2**53 - 1`.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list included;
-#   keep nothing from one call to the next; and never change a result that you have returned.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, volumes `[2, 1, 2]` and `[1, 1, 2]` give `"images"` of shape `[2, 2, 1, 2]`, and
-# `"lengths"` `[2, 1]`. `torch.from_numpy` makes a tensor of an array. Replace the two stub lines with
-# your code, then run the example and the check.
+# - `B` and every size may be 1, but not 0. Each array is C-contiguous (NumPy's usual layout).
+# - `pad_value` is any float, perhaps with a fraction, and may also occur in the data.
+# - A label may be as large as `2**53 - 1`, which `float32` would round.
+# - The list itself is an input, so do not sort it or change it.
+#
+# </details>
 
 # %% answer="ct_collate"
 def ct_collate(batch: list[dict], pad_value: float = -1024.0) -> dict[str, Tensor]:
@@ -161,12 +173,13 @@ print(f"the batch:   {ct_batch['images'].nbytes / 1e6:.0f} MB")
 # %% [markdown]
 # ## How much memory does it save?
 #
-# Volumes are large, and `float32` takes twice the room of `int16`, so memory often limits a CT batch.
-# You pad each batch to its own deepest volume, which is *dynamic* padding. A figure that circulates
-# in tutorials says that this saves 40% of memory against *fixed* padding, to the deepest in the data set.
+# Volumes are large, and `float32` takes twice the memory of `int16`, so memory often limits a CT
+# batch. You pad each batch to its own deepest volume, which is **dynamic padding**. How much memory
+# does that save, compared with **fixed padding** to the deepest volume in the dataset? Guess a
+# percentage, and then measure it.
 #
-# Let us measure it. The share saved depends only on the depths, so we can use volumes that are one
-# voxel across. We draw their depths evenly from ever wider ranges, up to 50 to 300.
+# The share saved depends only on the depths, so we can use volumes that are one voxel wide. We draw
+# their depths uniformly from several ranges. The widest is 50 to 300.
 
 # %%
 # %%needs ct_collate
@@ -195,32 +208,35 @@ for batch_size, shares in saved.items():
         marker="o",
         label=f"batches of {batch_size}",
     )
-axes.axhline(40, color="grey", linestyle="--")
-axes.text(0, 41, "the claim", color="dimgrey")
-axes.set(
-    ylim=(-2, 47), xlabel="range of depths (slices)", ylabel="memory saved in the mean batch (%)"
+axes.set(xlabel="range of depths (slices)", ylabel="memory saved in the mean batch (%)")
+axes.legend(loc="upper left")
+show(
+    figure,
+    alt="Memory saved against the range of depths, with one line for each batch size. The "
+    "saving grows with the range, and is largest for the smallest batches.",
 )
-axes.legend(loc="center left")
-plt.show()
 
 # %% [markdown]
-# There is no single figure. The saving grows with the spread of the depths, and shrinks as the batch
-# grows, because a larger batch is more likely to hold a deep volume. A data set with a few very deep
-# scans would save more than these even spreads do. And look at the largest batch: sooner or later the
-# deepest volume turns up, and that batch is as large as ever. Dynamic padding saves work on average,
-# but it does not make a model fit in less memory.
+# There is no single answer. The saving grows with the range of the depths. It shrinks as the batch
+# grows, because a larger batch is more likely to contain a deep volume. A dataset with a few very
+# deep scans would save more than these do.
+#
+# Now look at the largest batch. One batch always contains the deepest volume, and it is as large as
+# with fixed padding. So dynamic padding saves work on average, but it does not lower the **peak
+# memory**.
 #
 # ## The payoff: which pad value is harmless?
 #
 # Here is a small model. A 3-D convolution looks at each voxel together with its neighbours, and
-# the result is averaged over the slices. It can treat filler in three ways:
+# the result is averaged over the slices. It can treat padding in three ways:
 #
 # - **ignore the lengths**, and average over everything;
 # - **mask the mean**, as in lesson 04;
-# - **clear, then mask**: also set the filler to 0 before the convolution.
+# - **clear, then mask**: also set the padding to 0 before the convolution.
 #
-# We train it the third way on your batches, with the slabs made coarser to keep it quick. They all
-# overlap, so there is no fair test set, and a falling loss shows only that the batches can be learnt from.
+# We train it the third way on your batches, with low-resolution slabs so that it is quick. The
+# slabs all overlap, so there is no fair validation set. A falling loss shows only that a model can
+# learn from the batches.
 
 # %%
 class SlabClassifier(nn.Module):
@@ -260,8 +276,8 @@ for epoch in range(1, 9):
         print(f"epoch {epoch:2}: loss {np.mean(losses):.2f}")
 
 # %% [markdown]
-# Now the test from lesson 04: compare each slab alone, where it has no filler, with the
-# same slab in a batch. We try both pad values, with each kind of care.
+# Now use the test from lesson 04: compare each slab alone, where it has no padding, with the same
+# slab in a batch. We try both pad values, in each of the three ways.
 
 # %%
 # %%needs ct_collate
@@ -282,19 +298,26 @@ for panel, care in zip(panels, ("ignore the lengths", "mask the mean", "clear, t
 panels[0].set(ylabel="in one batch with the others")
 panels[2].legend(loc="upper left")
 figure.suptitle("Probability of label 1: one mark for each slab")
-plt.show()
+show(
+    figure,
+    alt="Three scatter plots of each slab's result alone against its result in a batch. With "
+    "the lengths ignored, both pad values leave the diagonal. In the other two plots the "
+    "marks are on it.",
+)
 
 # %% [markdown]
-# Without the lengths, **neither pad value is harmless**, not even this file's own background. And
-# masking the mean is not always enough: the leak is too small for the picture, but it shows in the
-# printed changes. At a slab's last real slice, the convolution reaches one
-# slice further. Alone, it finds the zeros that it pads its own input with. In a batch, it finds your
-# filler. Clear the filler first, and the two agree whatever the pad value was.
+# Without the lengths, **neither pad value is harmless**, not even this file's own background.
 #
-# ## Sound: time comes last
+# Masking the mean is not always enough. The error is too small to see in the picture, but the
+# printed changes show it. At a slab's last real slice, the convolution also reads the next slice.
+# When the slab is alone, the convolution uses zeros there. In a batch, it reads your padding. Set
+# the padding to 0 first, and the two results agree for any pad value.
 #
-# A recording is `[C, T]`: `C` channels (one for mono, two for stereo) of `T` steps in time. The
-# *sample rate* is the number of steps in a second. Ours are telephone prompts.
+# ## Audio: time comes last
+#
+# A recording is a **waveform** `[C, T]`: `C` channels (one for mono, two for stereo) of `T` steps
+# in time. The **sample rate** is the number of steps in a second. Our recordings are spoken
+# messages from a telephone system.
 
 # %%
 recordings = data.recordings()
@@ -309,26 +332,34 @@ with fails():
     pad_sequence([recording["waveform"] for recording in recordings[:3]], batch_first=True)
 
 # %% [markdown]
-# `pad_sequence` pads the first axis, and here the uneven one is the last. `F.pad` can pad any axis. It
-# takes the amounts to add in pairs, `(before, after)`, and a single pair means the last axis.
+# `pad_sequence` pads the first dimension, but here it is the last one that varies. `F.pad` can pad
+# any dimension. It takes the amounts to add in pairs, `(before, after)`. A single pair applies to
+# the last dimension.
 
 # %%
 print(F.pad(torch.tensor([[1, 2], [3, 4]]), (0, 3)))
 
 # %% [markdown]
-# In sound, 0 is silence, so it is the natural pad value. A batch can also be wrong in a way that no
-# shape reveals: if one recording has twice the sample rate of the others, a model hears it at half
-# speed. The collate function sees the samples side by side, so it is a good place to refuse.
+# In audio, 0 is silence, so it is the natural pad value. A batch can also be wrong when its shapes
+# are right. If one recording has twice the sample rate of the others, a model hears it at half
+# speed. The collate function sees all the samples together, so it is a good place to raise an
+# error.
 #
 # ### Exercise 2: `audio_collate` (2 points, about 10 minutes)
 #
-# Write `audio_collate(batch)`.
+# Write `audio_collate(batch)`, which pads waveforms along time, their last dimension.
 #
-# - **Takes** a list of one or more samples `{"waveform": float32 [C, T_i], "label": int, "text": str,
-#   "sample_rate": int}`. `C` is at least 1, and the same for all. `T_i` may be 0, and a recording may
-#   end in real silence.
-# - **Returns** a dict with exactly these keys, with the samples in their given order. `T` is the
-#   longest `T_i` (0 if all are empty). Waveforms and labels arrive exactly as they were.
+# For example, waveforms of shapes `[1, 3]` and `[1, 1]` give `"waveforms"` of shape `[2, 1, 3]`,
+# and `"lengths"` `[3, 1]`.
+#
+# - **Takes** a list of `B` samples
+#   `{"waveform": float32 [C, T_i], "label": int, "text": str, "sample_rate": int}`. `C` is the same
+#   for all.
+# - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `T`
+#   is the longest `T_i`. Waveforms and labels arrive exactly as they were.
+# - **Raises** `ValueError` if the sample rates are not all equal. Any one rate is fine.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | Type | Shape | Holds |
 # |---|---|---|---|
@@ -337,10 +368,12 @@ print(F.pad(torch.tensor([[1, 2], [3, 4]]), (0, 3)))
 # | `"labels"` | `int64` | `[B]` | the labels |
 # | `"texts"` | list (or tuple) | `B` strings | the texts |
 #
-# - **Raises** `ValueError` if the sample rates are not all equal. Any one rate is fine.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, waveforms `[1, 3]` and `[1, 1]` give `"waveforms"` of shape `[2, 1, 3]`, and `"lengths"` `[3, 1]`.
+# - `B` and `C` are at least 1. `T_i` may be 0, and `T` is 0 if all the waveforms are empty.
+# - A recording may end in real silence.
+#
+# </details>
 
 # %% answer="audio_collate"
 def audio_collate(batch: list[dict]) -> dict:
@@ -394,29 +427,37 @@ show(
 # %% [markdown]
 # ## Lengths must follow the data
 #
-# Few models read sound step by step. They first cut it into *frames*: windows of `window` steps, of
-# which a new one starts every `hop` steps. A convolution with a stride does this, and so does a
-# spectrogram. `unfold` lets us see the frames themselves.
+# Few models read audio step by step. They first cut it into **frames**. Each frame is a window of
+# `window` steps, and a new one starts every `hop` steps. A convolution with a stride does this, and
+# so does a spectrogram. `unfold` shows us the frames.
 
 # %%
 print(torch.arange(11).unfold(0, size=4, step=3))
 
 # %% [markdown]
-# The last step did not complete another window, so it was left out. After framing, time is shorter,
-# and your lengths count the wrong thing. To mask the frames, you need to know how many of them each
-# recording would have had alone.
+# The last step did not complete another window, so it was left out. There are fewer frames than
+# steps, so your lengths are now wrong. To mask the frames, you need to know how many each recording
+# would have alone.
 #
 # ### Exercise 3: `frame_counts` (2 points, about 8 minutes)
 #
-# Write `frame_counts(lengths, window, hop)`.
-#
-# - **Takes** `lengths`, an `int64` tensor `[B]` with `B` at least 1, and two integers that are at
-#   least 1. A length may be 0, or hours of sound. `hop` may be larger than `window`.
-# - **Returns** an `int64` tensor `[B]`: for each length, the exact number of whole windows that fit
-#   in it, when they start at steps 0, `hop`, `2 * hop` and so on. If none fits, that is 0.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `frame_counts(lengths, window, hop)`, which turns lengths in steps into lengths in frames.
 #
 # For example, with `window=4` and `hop=3`, the lengths `[11, 4, 3]` give `[3, 1, 0]`.
+#
+# - **Takes** `lengths`, an `int64` tensor `[B]`, and two integers that are at least 1.
+# - **Returns** an `int64` tensor `[B]`. For each length, it holds the exact number of whole windows
+#   that fit. A window is `window` steps long, and windows start at steps 0, `hop`, `2 * hop` and so
+#   on. If no window fits, the count is 0.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` is at least 1. A length may be 0, or as long as hours of audio.
+# - `hop` may be larger than `window`.
+#
+# </details>
 
 # %% answer="frame_counts"
 def frame_counts(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -430,7 +471,7 @@ def frame_counts(lengths: Tensor, window: int, hop: int) -> Tensor:
 expect(frame_counts(torch.tensor([11, 4, 3]), window=4, hop=3), torch.tensor([3, 1, 0]))
 
 # %% [markdown]
-# Many speech models are given the *log energy* of each frame, a measure of its loudness. Here is its
+# Many speech models are given the **log energy** of each frame, a measure of its loudness. Here is its
 # mean over each recording, worked out in three ways.
 
 # %%
@@ -460,23 +501,27 @@ for name, means, marker in (
     axes.scatter(duration, means, s=18, marker=marker, label=name)
 axes.set(xlabel="duration (seconds)", ylabel="mean log energy")
 axes.legend(loc="lower right")
-plt.show()
+show(
+    figure,
+    alt="Mean log energy against duration. With frame counts, each recording matches its value "
+    "alone. Over all frames, short recordings are far too low.",
+)
 
 # %% [markdown]
-# Silence seemed the gentlest filler there could be, but after a logarithm it is an extreme value.
-# Without your counts, this "loudness" mostly measures how short a recording is.
+# Silence looked like a harmless pad value, but after a logarithm it is an extreme value. Without
+# your counts, this "loudness" mostly measures how short a recording is.
 #
-# ## Uneven on every axis
+# ## Padding every dimension
 #
-# Sometimes no axis agrees, as when you cut a box round each organ in a scan. `F.pad` takes a pair of
-# amounts for each axis that you want to pad. Which axis gets which pair?
+# Sometimes every dimension varies, as when you crop a box around each organ in a scan. `F.pad`
+# takes a pair of amounts for each dimension that you want to pad. Which dimension gets which pair?
 
 # %%
 predict("pad-amounts-order", [3, 4])
 
 # %% [markdown]
-# There is another way, which needs no amounts: make a tensor of filler, and copy each sample into its
-# corner. When you do not know the number of axes in advance, build the index as a tuple. `slice(0, 2)`
+# There is another way, which needs no amounts: make a tensor of padding, and copy each sample into its
+# corner. When you do not know the number of dimensions in advance, build the index as a tuple. `slice(0, 2)`
 # is what Python makes of `0:2`.
 
 # %%
@@ -487,19 +532,29 @@ print(grid[(slice(0, 2), slice(0, 3))])
 # %% [markdown]
 # ### Exercise 4: `pad_nd` (3 points, about 12 minutes)
 #
-# Write `pad_nd(tensors, pad_value=0)`.
+# Write `pad_nd(tensors, pad_value=0)`, which pads tensors in every dimension, and returns a mask
+# too.
 #
-# - **Takes** a list of one or more tensors of one dtype, which may be any dtype. All have the same
-#   number of axes, which is one or more. Their sizes may differ on any axis, and may be 0.
+# For example, tensors of shapes `[1, 3]` and `[2, 1]` give a `padded` and a `mask` of shape
+# `[2, 2, 3]`.
+#
+# - **Takes** a list of `B` tensors of one dtype. All have the same number of dimensions, which is
+#   one or more. Their sizes may differ in any dimension.
 # - **Returns** `(padded, mask)`. `padded` has the tensors' dtype. Its shape is `B`, and then the
-#   greatest size on each axis. `padded[i]` holds tensor `i` at the start of every axis, and
-#   `pad_value` everywhere else. `mask` is a `bool` tensor of the same shape as `padded`, and is
-#   `True` on real data.
-# - `pad_value` fits the dtype, and may also occur in the data. Values arrive exactly as they were,
-#   even integers as large as `2**53 - 1`.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+#   greatest size in each dimension. `padded[i]` holds tensor `i` at the start of every dimension,
+#   and `pad_value` everywhere else. `mask` is a `bool` tensor of the same shape, and is `True` on
+#   real data.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
-# For example, tensors of shapes `[1, 3]` and `[2, 1]` give a `padded` and a `mask` of shape `[2, 2, 3]`.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0. Any size may be 0.
+# - The dtype may be any dtype. `pad_value` fits it, and may also occur in the data.
+# - Values arrive exactly as they were, even integers as large as `2**53 - 1`, which `float32` would
+#   round.
+#
+# </details>
 
 # %% answer="pad_nd"
 def pad_nd(tensors: list[Tensor], pad_value: float = 0) -> tuple[Tensor, Tensor]:
@@ -528,7 +583,7 @@ expect(
 
 # %% [markdown]
 # Here are three boxes from the scan: a tall one, a wide one and a thick one. The picture looks through
-# each from front to back, so it can show the filler on only two of the three axes.
+# each from front to back, so it can show the padding on only two of the three dimensions.
 
 # %%
 # %%needs pad_nd
@@ -552,21 +607,24 @@ for panel, crop, volume, real in zip(panels, crops, padded_crops, crop_mask):
         vmax=2000,
     )
     panel.set(
-        title=f"{list(crop.shape)}\n{1 - real.float().mean():.0%} filler", xticks=[], yticks=[]
+        title=f"{list(crop.shape)}\n{1 - real.float().mean():.0%} padding", xticks=[], yticks=[]
     )
 figure.suptitle(f"Padded to {list(padded_crops.shape)}")
-plt.show()
+show(
+    figure,
+    alt="Three crops of the scan, padded to one shape. Striped padding fills much of each.",
+)
 
 # %% [markdown]
-# Waste multiplies across axes: a sample that fills half of each of three axes fills an eighth of its
-# box. That is why volumes are so often cropped or resampled to one size instead.
+# The waste multiplies: a sample that fills half of each of three dimensions fills only an eighth of
+# its box. That is why volumes are often cropped or resampled to one size instead.
 #
 # ## In your own words
 #
-# A colleague adds a step that *standardises* each volume: it subtracts the volume's mean, and divides
-# by its standard deviation. They do it in the model, on the padded batch. "The filler is only air,"
+# A colleague adds a step that **standardises** each volume: it subtracts the volume's mean, and divides
+# by its standard deviation. They do it in the model, on the padded batch. "The padding is only air,"
 # they say, "and my pooling is masked." The cell below follows the brightest voxel of one slab through
-# their step. What has gone wrong? Would another pad value mend it, and what would you do?
+# their step. What has gone wrong? Would another pad value fix it, and what would you do?
 
 # %%
 one_slab = torch.from_numpy(coarse_slabs[0]["image"]).float()
@@ -578,28 +636,41 @@ for pad_value in (-1024.0, 0.0):
 
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
-# **Model answer.** The mean and the standard deviation are taken over the filler too, so every real
+# **Model answer.** The mean and the standard deviation are taken over the padding too, so every real
 # voxel is shifted and scaled by an amount that depends on the deepest volume in the batch. Masking the
-# pooling comes too late, since the real voxels have already changed. No fixed pad value mends it: even
+# pooling comes too late, since the real voxels have already changed. No fixed pad value fixes it: even
 # this file's background, 0, changes both statistics. They should standardise each volume before it is
-# padded, in the data set, or take the statistics over its real slices only, or use fixed constants.
+# padded, in the dataset, or take the statistics over its real slices only, or use fixed constants.
 #
 # **Rubric.** One part each:
-# - says that the filler enters the statistics, so real voxels depend on the rest of the batch;
-# - says that another pad value does not mend it;
+# - says that the padding enters the statistics, so real voxels depend on the rest of the batch;
+# - says that another pad value does not fix it;
 # - proposes standardising before padding, masked statistics, or fixed constants.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Recap
 #
-# - **A pad value is a measurement.** In Hounsfield units 0 is water, not air. Look at your own data's
-#   scale, and keep the lengths whatever you choose.
+# - **A pad value has a meaning.** In Hounsfield units 0 is water, not air. Look at your own data's
+#   scale, and always keep the lengths.
 # - **Convert to the batch's dtype first**, and then pad.
-# - **Dynamic padding shrinks the mean batch**, by an amount that depends on the data, but not the largest.
-# - **`F.pad` counts from the last axis**, and lengths must be updated by any step that shortens an axis.
+# - **Dynamic padding lowers the mean memory**, by an amount that depends on the data. It does not
+#   lower the peak.
+# - **`F.pad` starts from the last dimension.**
+# - **Update the lengths** after any step that shortens a dimension.
 #
 # One more to think about: our model had one convolution. With two in a row, is it enough to clear the
-# filler once, at the start?
+# padding once, at the start?
 #
-# **Next:** [07 · Graphs](07_graphs.ipynb), where there is a way to batch with no filler at all.
+# ## In the libraries
+#
+# - [`F.pad`](https://docs.pytorch.org/docs/stable/generated/torch.nn.functional.pad.html) pads any
+#   dimensions. It can also pad by reflecting or repeating the edge.
+# - [`Tensor.unfold`](https://docs.pytorch.org/docs/stable/generated/torch.Tensor.unfold.html) cuts
+#   a signal into frames. The page for
+#   [`Conv1d`](https://docs.pytorch.org/docs/stable/generated/torch.nn.Conv1d.html) gives the
+#   formula for a convolution's output length.
+# - In [`torch.nested`](https://docs.pytorch.org/docs/stable/nested.html), `to_padded_tensor` pads a
+#   nested tensor to one shape.
+#
+# **Next:** [07 · Graphs](07_graphs.ipynb), where there is a way to batch with no padding at all.

@@ -1,18 +1,19 @@
 # %% [markdown]
 # # 07 · Graphs
 #
-# A molecule has no first atom and no last, and two molecules differ both in their size and in what is
-# joined to what. In this lesson you will batch them in three ways, and train a network that predicts
-# how well a molecule dissolves in water. By the end you can:
+# A molecule is not a sequence: its atoms have no order. Two molecules differ in their size, and in
+# which atoms are joined. In this lesson you will batch them in three ways, and train a **graph
+# neural network** (GNN) that predicts how well a molecule dissolves in water. By the end you can:
 #
 # - keep graphs as lists, or pad them into dense tensors with a mask;
-# - join them into one large graph with no filler, and take that apart again;
-# - measure the memory that each way takes, and the speed that batching buys.
+# - join them into one large graph with no padding, as PyTorch Geometric does, and split it again;
+# - measure the memory that each way takes, and how much faster batching is.
 #
-# **Time:** about 75 minutes. **You need:** padding and masks ([lesson 04](04_padding.ipynb)). No
-# chemistry, and no graph library.
+# **Time:** about 95 minutes, in two sittings. **You need:** padding and masks
+# ([lesson 04](04_padding.ipynb)). You need no chemistry, and no exercise needs a graph library.
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import time
@@ -25,17 +26,17 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Molecules will not stack
 #
-# A *graph* is a set of *nodes*, joined by *edges*. In a molecule, the nodes are the atoms (we leave
+# A **graph** is a set of **nodes**, joined by **edges**. In a molecule, the nodes are the atoms (we leave
 # out hydrogen) and the edges are the bonds. Each sample has:
 #
 # - `x`, `[N, F]`: a row of `F` features for each of its `N` nodes, such as which element it is;
-# - `edge_index`, `[2, E]`: a column for each of its `E` edges, with the number of the node that it
-#   leaves above the number of the node that it reaches. A bond is two edges, one each way;
+# - `edge_index`, `[2, E]`: a column for each of its `E` edges. Row 0 has the edge's **source**
+#   node, and row 1 its **target** node. A bond is two edges, one in each direction;
 # - `y`: the number to predict, the logarithm of the molecule's measured solubility.
 
 # %%
@@ -46,8 +47,8 @@ with fails():
     next(iter(DataLoader(molecules, batch_size=4)))
 
 # %% [markdown]
-# Both `N` and `E` vary. Before we mend that, here are three tiny graphs to keep for the whole lesson.
-# The middle one ends in an *isolated* node, which no edge touches. Each node has one feature.
+# Both `N` and `E` vary. Before we fix that, here are three tiny graphs to keep for the whole lesson.
+# The middle one ends in an **isolated** node, which no edge touches. Each node has one feature.
 
 # %%
 toy = [
@@ -59,8 +60,8 @@ toy = [
 show(toy)
 
 # %% [markdown]
-# Edges can also be written as an *adjacency matrix*, `adj [N, N]`, where `adj[i, j]` is 1 if an edge
-# goes from node `i` to node `j`, and 0 if none does. (A *weighted* graph has other numbers in place of
+# Edges can also be written as an **adjacency matrix**, `adj [N, N]`, where `adj[i, j]` is 1 if an edge
+# goes from node `i` to node `j`, and 0 if none does. (A **weighted** graph has other numbers in place of
 # the 1.) Much code keeps a sample as `(features, adjacency, label)`, so we start there. Our label is 1
 # for a molecule that dissolves fairly well.
 
@@ -77,24 +78,30 @@ print(with_matrix(toy[2])[1])
 # %% [markdown]
 # ## First way: do not stack
 #
-# Nothing says that a batch must be a tensor. A loader hands on whatever the collate function returns,
-# so the simplest one only regroups: from a list of samples to a list for each field.
+# A batch does not have to be a tensor. A loader yields whatever the collate function returns. So
+# the simplest collate function only regroups, from a list of samples to a list for each field.
 #
 # ### Exercise 1: `graph_list_collate` (1 point, about 5 minutes)
 #
-# Write `graph_list_collate(batch)`.
-#
-# - **Takes** a list of one or more samples `(x, adj, label)`: tensors `[N_i, F]` and `[N_i, N_i]`, and
-#   an `int`.
-# - **Returns** `(features, adjacencies, labels)`. The first two are lists (or tuples) of the samples'
-#   tensors as they are, in their given order and their own dtypes. They are never stacked, even when
-#   the sizes agree. `labels` is an `int64` tensor `[B]`, exact even for a label as large as `2**53 - 1`.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list included;
-#   keep nothing from one call to the next; and never change a result that you have returned.
+# Write `graph_list_collate(batch)`, which regroups graphs into one list for each field.
 #
 # For example, `[(x0, adj0, 1), (x1, adj1, 0)]` gives `([x0, x1], [adj0, adj1], tensor([1, 0]))`.
 #
-# Replace the two stub lines with your code, then run the example and the check.
+# - **Takes** a list of `B` samples `(x, adj, label)`: node features `[N_i, F]`, an adjacency matrix
+#   `[N_i, N_i]`, and an `int`.
+# - **Returns** `(features, adjacencies, labels)`. The first two are lists (or tuples) of the
+#   samples' tensors as they are, in their given order. `labels` is an `int64` tensor `[B]`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` may be 1, but not 0.
+# - The tensors keep their own dtypes. They are never stacked, even when the sizes agree.
+# - Labels are exact, even one as large as `2**53 - 1`, which `float32` would round.
+# - The list itself is an input, so do not sort it or change it.
+#
+# </details>
 
 # %% answer="graph_list_collate"
 def graph_list_collate(
@@ -125,19 +132,24 @@ print([list(x.shape) for x in features], [list(adj.shape) for adj in adjacencies
 # %% [markdown]
 # ## Second way: pad
 #
-# Lists have no filler, but the model must loop over them, one graph at a time. To do a whole batch
-# at once, we can pad every graph with filler nodes, which have zeros for features and no edges. That
-# is called a *dense* batch. The adjacency matrix has to grow on both of its axes.
+# Lists have no padding, but the model must loop over them, one graph at a time. To process a whole
+# batch at once, we can pad every graph with extra nodes, which have zeros for features and no
+# edges. This is called a **dense** batch. The adjacency matrix has to grow in both of its
+# dimensions.
 #
 # ### Exercise 2: `dense_graph_collate` (2 points, about 10 minutes)
 #
-# Write `dense_graph_collate(batch)`.
+# Write `dense_graph_collate(batch)`, which pads every graph to the same number of nodes, and
+# returns a mask too.
 #
-# - **Takes** a list of one or more samples `(x, adj, label)`: `float32` tensors `[N_i, F]` and
-#   `[N_i, N_i]`, and an `int`. `N_i` is at least 1. `adj` may be weighted, and need not be symmetric. A
-#   real node may be isolated, or have features that are all zeros.
-# - **Returns** a dict with exactly these keys, with the samples in their given order. `N` is the
-#   greatest `N_i`. Values and labels arrive exactly as they were.
+# For example, graphs of 2 nodes and 1 node give the mask `[[True, True], [True, False]]`.
+#
+# - **Takes** a list of `B` samples `(x, adj, label)`: `float32` node features `[N_i, F]`, a
+#   `float32` adjacency matrix `[N_i, N_i]`, and an `int`.
+# - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `N`
+#   is the greatest `N_i`. Values and labels arrive exactly as they were.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -146,9 +158,13 @@ print([list(x.shape) for x in features], [list(adj.shape) for adj in adjacencies
 # | `"mask"` | `bool` | `[B, N]` | `True` on real nodes |
 # | `"label"` | `int64` | `[B]` | the labels |
 #
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, graphs of 2 nodes and 1 node give the mask `[[True, True], [True, False]]`.
+# - `B` and `N_i` may be 1, but not 0.
+# - `adj` may be weighted, and need not be symmetric.
+# - A real node may be isolated, or have features that are all zeros.
+#
+# </details>
 
 # %% answer="dense_graph_collate"
 def dense_graph_collate(batch: list[tuple[Tensor, Tensor, int]]) -> dict[str, Tensor]:
@@ -193,9 +209,10 @@ show(next(iter(DataLoader(triples, batch_size=4, collate_fn=dense_graph_collate)
 #
 # ## Third way: one big graph
 #
-# A graph network works by *message passing*: each node adds up what arrives along its edges. Where
-# there is no edge, nothing passes. So we can lay our graphs side by side and call them **one graph**,
-# which happens to be in several pieces. That needs no filler and no loop.
+# A GNN works by **message passing**: each node adds up the vectors that arrive along its edges.
+# Where there is no edge, nothing passes. So we can put our graphs side by side and treat them as
+# one graph, whose pieces are not connected. This is called a **disjoint union**. It needs no
+# padding and no loop.
 #
 # Let us try it on the toy graphs, by joining their nodes and joining their edges.
 
@@ -211,18 +228,19 @@ show(
 )
 
 # %% [markdown]
-# No error, and yet the edges are in the wrong places. The nodes have new numbers, but every edge
-# still counts from 0. Each graph's edges must be shifted by the number of nodes that come before it,
-# its *offset*. Here that is 0, 2 and 5.
+# There is no error, but the edges are in the wrong places. The nodes have new numbers, but every
+# edge still counts from 0. Each graph's edges must be shifted by the number of nodes that come
+# before it, its **offset**. Here the offsets are 0, 2 and 5.
 
 # %%
 toy_edges = torch.tensor([[0, 1, 2, 5, 6, 6], [1, 0, 3, 6, 7, 8]])
 show({"x": toy_x, "edge_index": toy_edges, "batch": toy_owner})
 
 # %% [markdown]
-# Two more tensors record where the pieces are. `batch` gives each node's graph, like `toy_owner` above.
-# `ptr` lists the offsets, and then the total: `[0, 2, 5, 9]`. So graph `i` has the rows from `ptr[i]` up
-# to `ptr[i + 1]`. These are the names, and this is the layout, of the library PyTorch Geometric.
+# Two more tensors record where the pieces are. `batch` gives each node's graph, like `toy_owner`
+# above. `ptr` (short for pointer) lists the offsets, and then the total: `[0, 2, 5, 9]`. So graph
+# `i` has the rows from `ptr[i]` up to `ptr[i + 1]`. The library **PyTorch Geometric** (PyG) uses
+# this layout and these names.
 #
 # To find the offsets you need each graph's number of nodes. Some code reads that from the edges. Guess
 # what this gives, put your guess in place of the `...`, and run the cell again.
@@ -231,7 +249,8 @@ show({"x": toy_x, "edge_index": toy_edges, "batch": toy_owner})
 predict("nodes-from-edges", 2)
 
 # %% [markdown]
-# Two tools will help: a running total, and a way to repeat each value its own number of times.
+# Two tools will help: a cumulative sum (a running total), and a way to repeat each value a
+# different number of times.
 
 # %%
 print(torch.tensor([3, 1, 2]).cumsum(0))
@@ -240,12 +259,19 @@ print(torch.tensor([70, 80, 90]).repeat_interleave(torch.tensor([3, 1, 2])))
 # %% [markdown]
 # ### Exercise 3: `graph_collate` (3 points, about 15 minutes)
 #
-# Write `graph_collate(batch)`.
+# Write `graph_collate(batch)`, which joins graphs into one large graph, and renumbers their edges
+# to match.
 #
-# - **Takes** a list of one or more samples `{"x": float32 [N_i, F], "edge_index": int64 [2, E_i],
-#   "y": float}`. `N_i` is at least 1, and `E_i` may be 0. Nodes may be isolated.
-# - **Returns** a dict with exactly these keys, with the graphs in their given order. `ΣN` is the total
-#   number of nodes, and `ΣE` of edges.
+# For example, graphs of 2, 3 and 4 nodes, each with one edge from node 0 to node 1, give the
+# `"edge_index"` `[[0, 2, 5], [1, 3, 6]]`.
+#
+# - **Takes** a list of `B` samples
+#   `{"x": float32 [N_i, F], "edge_index": int64 [2, E_i], "y": float}`. Each column of `edge_index`
+#   is one edge: its source node, then its target node.
+# - **Returns** a dict with exactly the keys in the table, and the graphs in their given order. `ΣN`
+#   is the total number of nodes, and `ΣE` of edges. Edges keep their order.
+# - **No side effects:** do not mutate the inputs (the samples' edges too), keep nothing between
+#   calls, and never change a result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -255,12 +281,12 @@ print(torch.tensor([70, 80, 90]).repeat_interleave(torch.tensor([3, 1, 2])))
 # | `"ptr"` | `int64` | `[B + 1]` | the number of nodes before each graph, and then `ΣN` |
 # | `"y"` | `float32` | `[B]` | the `y` values |
 #
-# - Edges keep their order, and none is dropped: not a repeated one, nor one from a node to itself.
-# - Good manners: inputs unchanged (the samples' edges too), nothing kept between calls, earlier
-#   results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, graphs of 2, 3 and 4 nodes, each with one edge from node 0 to node 1, give the
-# `"edge_index"` `[[0, 2, 5], [1, 3, 6]]`.
+# - `B` and `N_i` may be 1, but not 0. `E_i` may be 0, and nodes may be isolated.
+# - No edge is dropped: not a repeated one, and not a self-loop (an edge from a node to itself).
+#
+# </details>
 
 # %% answer="graph_collate"
 def graph_collate(batch: list[dict]) -> dict[str, Tensor]:
@@ -296,7 +322,24 @@ expect(
 )
 
 # %% [markdown]
-# Now we can weigh all three kinds of batch, on the same molecules.
+# Is your batch really the same as PyG's? In PyG, a graph is a `Data` object, and PyG's own
+# `DataLoader` joins graphs into a `Batch`. Let us run it on the same molecules as your function.
+# This cell is skipped if PyG is not installed.
+
+# %%
+# %%requires torch_geometric
+# %%needs graph_collate
+from torch_geometric.data import Data
+from torch_geometric.loader import DataLoader as GraphLoader
+
+pyg_graphs = [Data(x=m["x"], edge_index=m["edge_index"], y=m["y"]) for m in molecules[:32]]
+pyg_batch = next(iter(GraphLoader(pyg_graphs, batch_size=32)))
+print(pyg_batch)
+for key, yours in graph_collate(molecules[:32]).items():
+    print(f"{key:10} yours {list(yours.shape)!s:10} equal:", torch.equal(yours, pyg_batch[key]))
+
+# %% [markdown]
+# Now we can compare the memory of all three kinds of batch, on the same molecules.
 
 # %%
 # %%needs graph_list_collate dense_graph_collate graph_collate
@@ -318,17 +361,24 @@ axes.bar_label(axes.barh(list(kilobytes), list(kilobytes.values())), fmt="%.0f k
 axes.invert_yaxis()
 axes.margins(x=0.12)
 axes.set(xlabel="mean size of a batch of 64 molecules (kB)")
-plt.show()
+show(
+    figure,
+    alt="Bars of the mean memory of a batch. The dense batch is much larger than the lists of "
+    "matrices and the one big graph.",
+)
 
 # %% [markdown]
-# The dense batch is by far the largest. The lists do well here only because molecules are small: a
-# matrix grows with the square of the number of nodes, and a list of edges only with the edges.
+# The dense batch is by far the largest. The lists do well here only because molecules are small. A
+# matrix grows with the square of the number of nodes, but `edge_index` grows only with the number
+# of edges.
+#
+# _This is a good place to end the first sitting._
 #
 # ## From nodes back to graphs
 #
-# The network gives a vector for each node, `[ΣN, F]`, and we want one for each graph, `[B, F]`. That
-# step is called *pooling*. There is no batch axis to average along, so we must add each row into the
-# place that `batch` names. Will plain indexing do that?
+# The network gives a vector for each node, `[ΣN, F]`, and we want one for each graph, `[B, F]`.
+# That step is called **global pooling**, or **readout**. There is no batch dimension to average
+# along, so we must add each row to the total of its own graph. Will plain indexing do that?
 
 # %%
 predict("add-at-repeated-index", [1.0, 1.0])
@@ -345,16 +395,25 @@ print("received:", torch.zeros_like(toy_x).index_add(0, receivers, toy_x[senders
 # %% [markdown]
 # ### Exercise 4: `graph_mean_pool` (2 points, about 10 minutes)
 #
-# Write `graph_mean_pool(x, batch)`.
-#
-# - **Takes** `x`, a `float32` tensor `[ΣN, F]`, and `batch`, an `int64` tensor `[ΣN]` as `graph_collate`
-#   makes it: it rises from 0 to `B - 1`, and every graph has at least one node. `B` and `F` are at least 1.
-# - **Returns** a `float32` tensor `[B, F]`. Row `i` is the mean of the rows of `x` that belong to graph
-#   `i`, to within `1e-4`.
-# - Stay in torch, so that gradients flow back to `x` and a model can train through your function.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `graph_mean_pool(x, batch)`, which averages the nodes of each graph in a batch.
 #
 # For example, the rows `[[2.], [4.], [9.]]` with `batch` `[0, 0, 1]` give `[[3.], [9.]]`.
+#
+# - **Takes** `x`, a `float32` tensor `[ΣN, F]` with a row for each node of `B` graphs, and `batch`,
+#   an `int64` tensor `[ΣN]` with each node's graph. `batch` rises from 0 to `B - 1`, and every
+#   graph has at least one node.
+# - **Returns** a `float32` tensor `[B, F]`. Row `i` is the mean of the rows of `x` that belong to
+#   graph `i`, to within `1e-4`.
+# - Use only torch operations, so that gradients flow back to `x` and a model can train through your
+#   function.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `B` and `F` may be 1, but not 0.
+#
+# </details>
 
 # %% answer="graph_mean_pool"
 def graph_mean_pool(x: Tensor, batch: Tensor) -> Tensor:
@@ -374,23 +433,35 @@ expect(
 )
 
 # %% [markdown]
-# Sometimes you want the graphs themselves back, to draw one or to inspect a bad prediction. A way back
-# also gives you a strong test of any collate function: there and back should change nothing.
+# Sometimes you want the separate graphs back, to draw one or to inspect a bad prediction. That also
+# gives you a strong test of any collate function, a **round trip**: collating and then unbatching
+# should change nothing.
 #
 # ### Exercise 5: `unbatch_graphs` (2 points, about 12 minutes)
 #
-# Write `unbatch_graphs(joined)`, which undoes `graph_collate`.
+# Write `unbatch_graphs(joined)`, which splits one large graph back into its `B` graphs. It undoes
+# `graph_collate`.
 #
-# - **Takes** a dict as `graph_collate` returns it, with all five keys. Any graph may have isolated
-#   nodes, or no edges at all.
+# For example, with `ptr` `[0, 2, 5]`, an edge from node 2 to node 4 becomes the second graph's edge
+# from 0 to 2.
+#
+# - **Takes** a dict of five tensors. `"x"` `[ΣN, F]` has every graph's nodes, one graph after
+#   another. `"edge_index"` `[2, ΣE]` has every graph's edges, as row numbers of `"x"`. `"batch"`
+#   `[ΣN]` gives each node's graph. `"ptr"` `[B + 1]` has the number of nodes before each graph, and
+#   then `ΣN`. `"y"` `[B]` has a float for each graph.
 # - **Returns** a list (or tuple) of `B` dicts, in the graphs' order, each with exactly these keys:
 #   `"x"`, `float32 [N_i, F]`; `"edge_index"`, `int64 [2, E_i]`, with the graph's own nodes numbered
-#   from 0 again; and `"y"`, a Python `float`.
-# - Edges keep their order, and none is dropped. A graph with no edges gets the shape `[2, 0]`.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone. Your results
-#   may share memory with the input, as slices do.
+#   from 0 again; and `"y"`, a Python `float`. Edges keep their order, and none is dropped.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
-# For example, with `ptr` `[0, 2, 5]`, an edge from node 2 to node 4 becomes the second graph's edge from 0 to 2.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - Any graph may have isolated nodes, or no edges at all. With no edges, its `"edge_index"` has the
+#   shape `[2, 0]`.
+# - Your results may share memory with the input, as slices do.
+#
+# </details>
 
 # %% answer="unbatch_graphs"
 def unbatch_graphs(joined: dict[str, Tensor]) -> list[dict]:
@@ -433,6 +504,22 @@ intact = sum(
     for old, new in zip(molecules, returned)
 )
 print(f"{intact} of 200 molecules came back with the same nodes and edges")
+
+# %% [markdown]
+# PyG has both of these steps too. Let us compare them with yours.
+
+# %%
+# %%requires torch_geometric
+# %%needs graph_collate graph_mean_pool unbatch_graphs
+from torch_geometric.nn import global_mean_pool
+
+joined = graph_collate(molecules[:32])
+pooled = graph_mean_pool(joined["x"], joined["batch"])
+pyg_pooled = global_mean_pool(pyg_batch.x, pyg_batch.batch)
+print("the same means as global_mean_pool:", torch.allclose(pooled, pyg_pooled, atol=1e-4))
+both = zip(unbatch_graphs(joined), pyg_batch.to_data_list())
+same = all(torch.equal(yours["edge_index"], theirs.edge_index) for yours, theirs in both)
+print("the same edges as to_data_list:    ", same)
 
 # %% [markdown]
 # ## The payoff: a network that predicts solubility
@@ -486,8 +573,9 @@ for epoch in range(1, 16):
         print(f"epoch {epoch:2}: loss {np.mean(losses):.2f}")
 
 # %% [markdown]
-# Now we ask about molecules that it has not seen: each one alone, and then all in one batch, made in
-# four ways. Two are yours. In the other two we spoil your batch, by taking away the offsets or the mask.
+# Now we run inference on molecules that it has not seen: each one alone, and then all in one batch,
+# made in four ways. Two are your batches. In the other two we break your batch on purpose, by
+# removing the offsets or the mask.
 
 # %%
 # %%needs dense_graph_collate graph_collate graph_mean_pool
@@ -512,19 +600,23 @@ for panel, (name, predicted) in zip(panels, predictions.items()):
     panel.set(title=name, xlabel="measured", xlim=(-11.5, 3.5), ylim=(-11.5, 3.5))
 panels[0].set(ylabel="predicted")
 figure.suptitle("Log solubility of each test molecule (wild predictions are drawn at the edge)")
-plt.show()
+show(
+    figure,
+    alt="Four scatter plots of predicted against measured solubility. One big graph and the "
+    "dense batch give the same plot, near the diagonal. With no offsets or no mask, "
+    "predictions are far from it.",
+)
 
 # %% [markdown]
-# Your two batches look nothing alike, and yet they give the same predictions, which are also those of
-# each molecule alone. The spoilt ones raise no error. Without offsets, the first few nodes get
-# everybody's bonds and the rest get none. Without the mask, filler nodes are averaged in, and after a
-# linear layer they are no longer zeros.
+# Your two batches have very different layouts, but they give the same predictions as each molecule
+# alone. The broken ones raise no error. Without offsets, the first few nodes get every molecule's
+# bonds, and the rest get none. Without the mask, the padding nodes are included in the mean, and
+# after a linear layer they are no longer zeros.
 #
-# ## What does batching buy?
+# ## How much faster is batching?
 #
-# A figure that circulates in tutorials says that batching graphs lifts a GPU's utilisation from 45% to
-# 78%. Utilisation is only the share of time for which a GPU has something to do, and this lesson runs
-# on a CPU. So we measure what that figure stands for: graphs a second, through collating and the
+# How many times faster is a batch of 64 than one graph at a time? Make a guess, and then measure
+# it. We measure **throughput**: the number of graphs a second that go through collating and the
 # forward and backward pass.
 
 # %%
@@ -548,19 +640,25 @@ for name, *way in (
     axes.plot([str(size) for size in rates], list(rates.values()), marker="o", label=name)
 axes.set(xlabel="graphs in a batch", ylabel="graphs a second", ylim=(0, None))
 axes.legend()
-plt.show()
+show(
+    figure,
+    alt="Graphs a second against batch size, for one big graph and for dense batches. Both are "
+    "slowest with one graph at a time.",
+)
 
 # %% [markdown]
-# If work done followed utilisation, the claim would be a gain of about × 1.7. Compare yours. Every torch
-# operation has a fixed cost, however little it computes, and one molecule is very little. A batch pays
-# that cost once for all its graphs. So the gain depends on the size of your graphs, your model and your
-# machine, and no one pair of percentages can describe it.
+# Every torch operation has a fixed cost, however little it computes, and one molecule needs very
+# little computing. A batch pays that cost once for all its graphs. So the gain depends on your
+# graphs, your model and your machine.
+#
+# On a GPU, people often report **utilisation** instead. That is only the share of time in which the
+# GPU is busy. Throughput tells you how much work gets done.
 #
 # ## In your own words
 #
 # A colleague shifts each graph's edges by the size of the graph just before it. Their unit test, which
 # joins two graphs, passes, and their model trains without an error. The cell below shows their offsets
-# beside the right ones. Why did neither the test nor torch object? What test would catch this on any
+# beside the right ones. Why did the test pass, and why did torch raise no error? What test would catch this on any
 # real batch, without an expected result written out by hand?
 
 # %%
@@ -589,11 +687,20 @@ for node_counts in ([2, 3], [2, 3, 4, 2]):
 #
 # - **A batch need not be a tensor.** Lists are simple, but the model has to loop.
 # - **A dense batch needs a mask**, and its matrices grow with the square of the largest graph.
-# - **One big graph has no filler.** Shift each graph's edges by the running total of nodes, counted
+# - **One big graph has no padding.** Shift each graph's edges by the running total of nodes, counted
 #   from `x` and never from the edges. Test with at least three graphs.
 #
 # One more to think about: if each edge had features of its own, `[E_i, G]`, how would you join them?
 # Would they need an offset?
+#
+# ## In the libraries
+#
+# | You wrote | In PyG |
+# |---|---|
+# | `graph_collate` | `Batch.from_data_list`, which PyG's `DataLoader` calls. See [mini-batching](https://pytorch-geometric.readthedocs.io/en/latest/advanced/batching.html). |
+# | `unbatch_graphs` | `Batch.to_data_list` |
+# | `graph_mean_pool` | [`global_mean_pool`](https://pytorch-geometric.readthedocs.io/en/latest/generated/torch_geometric.nn.pool.global_mean_pool.html) |
+# | `dense_graph_collate` | `to_dense_batch` and `to_dense_adj`, in `torch_geometric.utils`. They start from one large graph. |
 #
 # **Next:** [08 · Object detection with COCO](08_coco.ipynb), where each image has its own number of objects, and
 # sometimes none.

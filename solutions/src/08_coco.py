@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 08 · Object detection with COCO
 #
-# A detector learns from images of any size, each with any number of objects, or none. In this
-# lesson you will take such data from a folder to a training step. By the end you can:
+# An **object detector** finds the objects in an image, and draws a **bounding box** around each. It
+# learns from images of any size, each with any number of objects, or none. In this lesson you will
+# take such data from a folder to a training step. By the end you can:
 #
 # - read COCO's format: boxes, masks, crowds, empty images and gaps in the category ids;
 # - batch detection samples as lists, or padded with a mask;
 # - transform an image so that its boxes follow it;
 # - train a torchvision detector, on our data and then on a COCO folder of your own.
 #
-# **Time:** about 75 minutes. **You need:** to have written a data set class
+# **Time:** about 95 minutes, in two sittings. **You need:** to have written a dataset class
 # ([lesson 01](01_datasets.ipynb)) and a collate function ([lesson 02](02_loader.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in turn with Shift+Enter. A cell that needs one of your answers waits for it. After
+# a kernel restart, choose **Run > Run All Above Selected Cell**.
 
 # %% setup=true
 import contextlib
@@ -31,7 +33,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, Subset
 from torchvision.transforms.functional import pil_to_tensor
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 
 def open_coco(annotation_file):
@@ -41,9 +43,9 @@ def open_coco(annotation_file):
 
 
 # %% [markdown]
-# ## A batch with nothing in common
+# ## Images and targets of every size
 #
-# COCO is a large data set of photographs, and its file format has become the usual one for
+# COCO is a large dataset of photographs, and its file format has become the usual one for
 # detection. A COCO folder holds images and one JSON file that describes them. Ours has twelve
 # photographs, whose boxes and rough outlines were drawn by a model. torchvision can read it, so
 # we ask for a batch.
@@ -62,7 +64,7 @@ with fails():
 
 # %% [markdown]
 # The images differ in size, and resizing them would not be enough, because the number of objects
-# differs too. To mend this we need to know what is in the file. It has three lists, joined by ids:
+# differs too. To fix this we need to know what is in the file. It has three lists, joined by ids:
 # `images`, `categories` (the kinds of object) and `annotations`, with one record for each object.
 
 # %%
@@ -77,7 +79,7 @@ for key, value in content["annotations"][4].items():
 # ## Four numbers, two meanings
 #
 # A COCO `bbox` is `(x, y, w, h)`: the top left corner, then the width and the height, in pixels,
-# with `y` counted downwards. We call that *xywh*. torchvision's detectors, and `show`, want *xyxy*:
+# with `y` counted downwards. We call that **xywh**. torchvision's detectors, and `show`, want **xyxy**:
 # the top left corner, then the bottom right one. Both are four numbers, so nothing stops you from
 # passing one as the other. Here are the boxes of the cup, saucer and spoon, passed as they come.
 
@@ -89,8 +91,11 @@ coffee_labels = torch.tensor([thing["category_id"] for thing in coffee_objects])
 show({"image": coffee, "boxes": coffee_xywh, "labels": coffee_labels}, names=photo_names)
 
 # %% [markdown]
-# Each box starts in the right place and ends in the wrong one: the spoon's even runs backwards. **Always draw your boxes.** Before
-# you convert them, guess what this gives. Put your guess in place of the `...`, and run it again.
+# Each box starts in the right place and ends in the wrong one. The spoon's box even ends before it
+# starts. **Always draw your boxes.**
+#
+# Before you convert them, guess what this gives. Put your guess in place of the `...`, and run it
+# again.
 
 # %%
 predict("box-slice", [1, 2, 13, 15])
@@ -98,16 +103,22 @@ predict("box-slice", [1, 2, 13, 15])
 # %% [markdown]
 # ### Exercise 1: `xywh_to_xyxy` (1 point, about 5 minutes)
 #
-# Write `xywh_to_xyxy(boxes)`.
-#
-# - **Takes** a `float32` tensor `[N, 4]` of rows `(x, y, w, h)`. `x` and `y` may be negative.
-#   `w`, `h` and `N` may be 0.
-# - **Returns** a `float32` tensor `[N, 4]` of rows `(x, y, x + w, y + h)`, in the same order.
-#   Nothing is rounded, clipped or dropped.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, lists and dicts
-#   included; keep nothing from one call to the next; and never change a result that you have returned.
+# Write `xywh_to_xyxy(boxes)`, which converts bounding boxes from a corner and a size to two
+# corners.
 #
 # For example, `[[10., 20., 30., 50.]]` gives `[[10., 20., 40., 70.]]`.
+#
+# - **Takes** a `float32` tensor `[N, 4]` of rows `(x, y, w, h)`.
+# - **Returns** a `float32` tensor `[N, 4]` of rows `(x, y, x + w, y + h)`, in the same order.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `x` and `y` may be negative. `w`, `h` and `N` may be 0.
+# - Nothing is rounded, clipped or dropped.
+#
+# </details>
 
 
 # %% answer="xywh_to_xyxy"
@@ -135,13 +146,14 @@ show(
 # %% [markdown]
 # ## Masks, crowds and other surprises
 #
-# The library *pycocotools* indexes the file for you. `coco.imgs` maps an image's id to its record,
+# The library **pycocotools** indexes the file for you. `coco.imgs` maps an image's id to its record,
 # and `coco.imgToAnns` maps it to that image's annotations, in the file's order.
 #
 # An annotation's `segmentation` is the object's outline. It is usually a list of polygons. A
-# *crowd*, marked by `iscrowd`, is a heap of objects that nobody labelled one by one, and its outline
-# is *run-length encoded* (RLE): counts of pixels that are in turn outside and inside it.
-# `coco.annToMask` turns either kind into an *object mask*: an `[H, W]` array that is 1 on the object.
+# **crowd**, marked by `iscrowd`, is a group of objects that were not labelled one by one. Its
+# outline uses **run-length encoding** (RLE): a list that counts pixels outside the object, then
+# inside it, and so on. `coco.annToMask` turns either kind into a **segmentation mask**: an `[H, W]`
+# array that is 1 on the object.
 
 # %%
 coco = open_coco(photo_file)
@@ -158,11 +170,15 @@ for panel, thing in zip(panels[1:], (coin_objects[0], coin_objects[-1])):
     panel.imshow(mask, cmap="Blues")
     panel.set(title=f"iscrowd={thing['iscrowd']}, from {kind}")
 print("a mask:     ", type(mask).__name__, mask.dtype, list(mask.shape))
-plt.show()
+show(
+    figure,
+    alt="A grey photograph of coins, the mask of one coin from a polygon, and the mask of a "
+    "crowd of coins from run-length encoding.",
+)
 
 # %% [markdown]
-# That photograph holds another surprise: it is grey, and opens with one channel. Real COCO has a
-# few such files among its many colour ones, enough to stop a run that is hours old.
+# That photograph is also grey, and opens with one channel. Real COCO has a few grey files among its
+# many colour ones. One is enough to crash a training run after several hours.
 #
 # Some images have no objects at all. They are worth keeping, since they show a detector what
 # background looks like. What shape do their boxes have?
@@ -171,7 +187,7 @@ plt.show()
 predict("no-boxes", [0])
 
 # %% [markdown]
-# You are ready to write the data set. The next cell is only a helper, which you need not read: it
+# You are ready to write the dataset. The next cell is only a helper, which you need not read: it
 # makes tiny COCO folders for the example, and for the calls that `check` may ask you to try.
 
 
@@ -219,33 +235,44 @@ def tiny_coco(images, objects):
 # %% [markdown]
 # ### Exercise 2: `CocoDataset` (4 points, about 25 minutes)
 #
-# Write the class `CocoDataset(image_dir, annotation_file, transform=None)`. You may use `open_coco`,
-# `pil_to_tensor` and your `xywh_to_xyxy`.
+# Write the class `CocoDataset(image_dir, annotation_file, transform=None)`: a dataset that reads a
+# COCO folder, and returns each image with its objects. You may use `open_coco`, `pil_to_tensor` and
+# your `xywh_to_xyxy`.
 #
-# - **Takes** two paths, each a `str` or a `Path`. The file is a sound COCO file, whose ids are
-#   whole numbers from 0 to `2**53 - 1`, and each `file_name` is relative to `image_dir`. An image may be colour or grey.
-# - `len(ds)` counts all the images, those with no objects too. They are in **ascending order of
-#   id**, whatever their order in the file. As with a list, a negative index counts from the end, and
-#   an index past either end raises `IndexError`.
-# - `ds[i]` **returns** `(image, target)`. `image` is a `uint8` RGB tensor `[3, H, W]`. `target` is a
-#   dict with exactly these keys, for all `N` of the image's annotations, crowds included, in the
-#   file's order. `N` may be 0.
+# For example, an image of height 4 and width 6 with no objects has `"boxes"` of shape `[0, 4]` and
+# `"masks"` of shape `[0, 4, 6]`.
+#
+# - **Takes** two paths, each a `str` or a `Path`. The file is a valid COCO file, and each
+#   `file_name` in it is relative to `image_dir`.
+# - **`len(ds)`** counts all the images, even those with no objects. They are in **ascending order
+#   of id**, whatever their order in the file.
+# - **`ds[i]`** is `(image, target)`. `image` is a `uint8` RGB tensor `[3, H, W]`, even for a grey
+#   file. `target` is a dict with exactly the keys in the table. It has all `N` of the image's
+#   annotations, crowds included, in the file's order.
+# - With a `transform`, `ds[i]` returns `transform(image, target)`. It is called once at every read,
+#   and at no other time.
+# - **Be lazy:** open an image file only when its sample is read.
+# - **No side effects:** mutating a sample must not change a later read, and two datasets share
+#   nothing.
 #
 # | Key | Type | Shape | Holds |
 # |---|---|---|---|
 # | `"image_id"` | `int` | | the image's id |
-# | `"boxes"` | `float32` | `[N, 4]` | each `bbox` as xyxy, to within `1e-4`; not rounded, clipped or dropped |
+# | `"boxes"` | `float32` | `[N, 4]` | each `bbox` `(x, y, w, h)` as xyxy, `(x, y, x + w, y + h)`, to within `1e-4` |
 # | `"labels"` | `int64` | `[N]` | each `category_id`, as it is |
 # | `"iscrowd"` | `bool` | `[N]` | `True` for a crowd |
-# | `"masks"` | `bool` | `[N, H, W]` | `True` where `annToMask` gives 1 |
+# | `"masks"` | `bool` | `[N, H, W]` | `True` where pycocotools' `annToMask` gives 1 |
 #
-# - With a `transform`, `ds[i]` returns `transform(image, target)`, called once at every read
-#   and at no other time.
-# - Be lazy: open an image file only when its sample is read.
-# - Good manners: changing a sample must not change a later read, and two data sets share nothing.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, an image of height 4 and width 6 with no objects has `"boxes"` of shape `[0, 4]` and
-# `"masks"` of shape `[0, 4, 6]`.
+# - `N` may be 0.
+# - No box is rounded, clipped or dropped.
+# - Ids are whole numbers from 0 up. They may be as large as `2**53 - 1`, which `float32` would
+#   round.
+# - Indices work as for a list: a negative index counts from the end, and an index past either end
+#   raises `IndexError`.
+#
+# </details>
 
 
 # %% answer="CocoDataset"
@@ -295,6 +322,14 @@ expect(
 )
 
 # %% [markdown]
+# Here are two samples from your dataset, with their boxes and segmentation masks.
+
+# %%
+# %%needs CocoDataset
+photos = CocoDataset(photo_dir, photo_file)
+show([photos[1], photos[5]], names=photo_names)
+
+# %% [markdown]
 # ## A batch that is only a list
 #
 # How should such samples be batched? torchvision's detectors have a simple answer: do not join
@@ -303,15 +338,24 @@ expect(
 #
 # ### Exercise 3: `detection_collate` (1 point, about 4 minutes)
 #
-# Write `detection_collate(batch)`.
-#
-# - **Takes** a list of one or more samples `(image, target)`. `image` is a tensor `[3, H_i, W_i]`,
-#   and `target` is a dict with any keys. An image may have no objects.
-# - **Returns** `(images, targets)`: two lists (or tuples) of the samples' values as they are, in
-#   order, with every key and dtype. Nothing is stacked, even when the sizes happen to agree.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `detection_collate(batch)`, which regroups detection samples into a list of images and a
+# list of targets.
 #
 # For example, `[(a, s), (b, t)]` gives `([a, b], [s, t])`.
+#
+# - **Takes** a list of one or more samples `(image, target)`. `image` is a tensor `[3, H_i, W_i]`,
+#   and `target` is a dict with any keys.
+# - **Returns** `(images, targets)`: two lists (or tuples) of the samples' values as they are, in
+#   order, with every key and dtype.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - An image may have no objects.
+# - Nothing is stacked, even when the sizes agree.
+#
+# </details>
 
 
 # %% answer="detection_collate"
@@ -331,31 +375,37 @@ expect(
 )
 
 # %% [markdown]
-# Here is the batch that we could not have at the start, with masks, grey files, a crowd and an
-# empty image.
+# Here is a batch from the folder that failed at the start. It has masks, grey files, a crowd and an
+# image with no objects.
 
 # %%
 # %%needs CocoDataset detection_collate
-photos = CocoDataset(photo_dir, photo_file)
 images, targets = next(iter(DataLoader(photos, batch_size=8, collate_fn=detection_collate)))
 show((images, targets), names=photo_names)
 
 # %% [markdown]
-# ## When the targets must be a rectangle
+# _This is a good place to end the first sitting._
 #
-# Lists suit torchvision. A loss that works on the whole batch at once, or a compiler that wants
-# tensors, needs the boxes as one tensor `[B, N, 4]`: `B` samples, each with `N` boxes. So we *pad*,
-# adding filler boxes to each sample until it has as many as the busiest. A *mask*, `True` on the
-# real boxes, says which are which. (It is not an object mask: it has one value for each box.)
+# ## When the targets must be one tensor
+#
+# Lists work for torchvision. But a loss that works on the whole batch at once needs the boxes as
+# one tensor `[B, N, 4]`: `B` samples, each with `N` boxes. So we **pad**: we add extra boxes to
+# each sample until it has as many as the sample with the most. A **padding mask** is `True` on the
+# real boxes. It has one value for each box, and is not a segmentation mask.
 #
 # ### Exercise 4: `pad_boxes` (2 points, about 10 minutes)
 #
-# Write `pad_boxes(targets)`.
+# Write `pad_boxes(targets)`, which pads every sample to the same number of boxes, and returns a
+# padding mask too. You may use `pad_sequence`.
 #
-# - **Takes** a list of one or more dicts `{"boxes": float32 [N_i, 4], "labels": int64 [N_i]}`. `N_i`
-#   may be 0. Labels run from 0 to `2**53 - 1`, and a real box may be all zeros.
-# - **Returns** a dict with exactly these keys, with samples and boxes in their given order and values
-#   exactly as they were. `N` is the largest `N_i` (0 if all are empty).
+# For example, labels `[5, 0]` and `[]` give `[[5, 0], [-1, -1]]`.
+#
+# - **Takes** a list of `B` dicts `{"boxes": float32 [N_i, 4], "labels": int64 [N_i]}`. No label is
+#   negative.
+# - **Returns** a dict with exactly the keys in the table. Samples and boxes are in their given
+#   order, and values arrive exactly as they were. `N` is the largest `N_i`.
+# - **No side effects:** do not mutate the inputs, keep nothing between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -363,9 +413,13 @@ show((images, targets), names=photo_names)
 # | `"labels"` | `int64` | `[B, N]` | each sample's labels, then -1 |
 # | `"mask"` | `bool` | `[B, N]` | `True` on real boxes |
 #
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, labels `[5, 0]` and `[]` give `[[5, 0], [-1, -1]]`. You may use `pad_sequence`.
+# - `B` may be 1, but not 0. `N_i` may be 0, and `N` is 0 if no sample has a box.
+# - A real box may be all zeros.
+# - A label may be 0, or as large as `2**53 - 1`, which `float32` would round.
+#
+# </details>
 
 
 # %% answer="pad_boxes"
@@ -399,8 +453,9 @@ expect(
 )
 
 # %% [markdown]
-# Here are the padded labels of our batch. Then we score a pretend model, whose every coordinate is
-# 10 pixels out on the real boxes and whose spare rows are all 100. Its mean error ought to be 10.
+# Here are the padded labels of our batch. Then we score an imaginary model. On the real boxes, each
+# of its coordinates is wrong by 10 pixels. On the padding, it predicts 100. Its mean error should
+# be 10.
 
 # %%
 # %%needs CocoDataset detection_collate pad_boxes
@@ -415,8 +470,9 @@ print(f"mean error without the mask: {errors.mean():.1f}")
 # %% [markdown]
 # ## The boxes must follow the image
 #
-# Flipping an image from left to right is the commonest *augmentation*, a random change that gives
-# a model more variety. Flip only the pixels, though, and the target describes a picture that is gone.
+# An **augmentation** is a random change that gives a model more varied data. The most common one is
+# a **horizontal flip**, from left to right. But if you flip only the pixels, the target no longer
+# matches the image.
 
 # %%
 # %%needs CocoDataset
@@ -424,22 +480,32 @@ image, target = photos[2]
 show([(image, target), (image.flip(-1), target)], names=photo_names)
 
 # %% [markdown]
-# Coordinates measure along the edges of pixels, from 0 to the width `W`, so a flip sends `x` to
-# `W - x`. Think about which side of a box its old left edge ends up on.
+# Coordinates measure the edges of pixels, from 0 to the width `W`, so a flip sends `x` to `W - x`.
+# After the flip, is a box's old left edge on its left or on its right?
 #
 # ### Exercise 5: `hflip_sample` (2 points, about 10 minutes)
 #
-# Write `hflip_sample(image, target)`, which always flips.
-#
-# - **Takes** `image`, a tensor `[C, H, W]` of any dtype, and a dict `target`. Its `"boxes"` is
-#   `float32` `[N, 4]`, in xyxy. `N` may be 0, and a box may pass the image's edge. The dict may have
-#   `"masks"`, `bool` `[N, H, W]`, and any other keys.
-# - **Returns** `(image, target)`, mirrored from left to right: the image, the boxes (to within
-#   `1e-4`) and the masks, if there are any. Boxes keep their order, are not clipped, and still have
-#   the left edge first. Every dtype is kept, and every other key keeps its value.
-# - Good manners: inputs unchanged (the dict too), nothing kept between calls, earlier results left alone.
+# Write `hflip_sample(image, target)`, which flips an image from left to right, together with its
+# boxes and masks. It always flips.
 #
 # For example, in an image of width 10, the box `[1, 2, 4, 5]` becomes `[6, 2, 9, 5]`.
+#
+# - **Takes** `image`, a tensor `[C, H, W]`, and a dict `target`. Its `"boxes"` is `float32`
+#   `[N, 4]`, with rows `(x1, y1, x2, y2)`. The dict may also have `"masks"`, `bool` `[N, H, W]`,
+#   and any other keys.
+# - **Returns** `(image, target)`, mirrored from left to right: the image, the boxes (to within
+#   `1e-4`) and the masks, if there are any. Boxes keep their order, and still have the left edge
+#   first. Every other key keeps its value.
+# - **No side effects:** do not mutate the inputs (the dict too), keep nothing between calls, and
+#   never change a result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `N` may be 0.
+# - A box may pass the image's edge, and is not clipped.
+# - The image may have any dtype. Every dtype is kept.
+#
+# </details>
 
 
 # %% answer="hflip_sample"
@@ -469,8 +535,8 @@ show([photos[2], hflip_sample(*photos[2])], names=photo_names)
 # %% [markdown]
 # ## The payoff: train a detector
 #
-# Twelve photographs are too few to learn from, so we turn to a larger COCO folder: scenes made by
-# pasting Fashion-MNIST's garments on smooth backgrounds. Look at its category ids.
+# Twelve photographs are too few to learn from, so we use a larger COCO folder. Its scenes were made
+# by pasting clothes from Fashion-MNIST on smooth backgrounds. Look at its category ids.
 
 # %%
 scene_dir, scene_file = data.scene_folder() / "images", data.scene_folder() / "instances.json"
@@ -483,13 +549,13 @@ with fails():  # one output for each category, and one for the background
     )
 
 # %% [markdown]
-# The ids have gaps, as real COCO's do, so they cannot index a model's outputs. Other files start
-# at 0, which torchvision's detectors keep for the background. One table mends both: number the
-# categories from 1, and keep the table to turn predictions back into ids.
+# The ids have gaps, as real COCO's do, so they cannot index a model's outputs. Other files start at
+# 0, which torchvision's detectors reserve for the background. One table fixes both problems: number
+# the categories from 1, and keep the table to turn predictions back into ids.
 #
-# `for_detector` does that. It also scales the pixels to run from 0 to 1, and leaves out the crowds,
-# whose boxes would teach that a heap is one object. The model is torchvision's Faster R-CNN, made
-# very small and started from random weights.
+# `for_detector` does that. It also scales the pixels to run from 0 to 1. It leaves out the crowds,
+# because their boxes would teach the model that a group is one object. The model is torchvision's
+# Faster R-CNN, made very small and started from random weights.
 
 # %%
 from torchvision.models.detection import FasterRCNN
@@ -552,9 +618,10 @@ def train(model, batches, category_ids):
 # We train it twice on your batches, from the same weights, flipping half the samples at random.
 # One run uses your `hflip_sample`, and the other flips only the pixels.
 #
-# Then we test on scenes that neither has seen. An object counts as found if one of the five most
-# confident boxes overlaps it well: their *IoU*, the area they share over the area they cover
-# together, is at least a half. We ignore the labels, which take far longer to learn.
+# Then we test on scenes that neither model has seen. The **IoU** (intersection over union) of two
+# boxes is the area that they share, divided by the area that they cover together. An object counts
+# as found if its IoU with one of the five most confident boxes is at least 0.5. We ignore the
+# labels, which take much longer to learn.
 
 
 # %%
@@ -592,13 +659,17 @@ for name, flip in flips.items():
     axes.plot(range(5, len(losses) + 1), np.convolve(losses, np.ones(5) / 5, "valid"), label=name)
 axes.set(xlabel="training step", ylabel="loss (mean of 5 steps)")
 axes.legend()
-plt.show()
+show(
+    figure,
+    alt="Training loss of the two detectors. Both curves are noisy, and nothing in them shows "
+    "which run has misplaced boxes.",
+)
 
 # %% [markdown]
-# Neither run raises an error, though half of one run's targets describe the wrong picture. Compare
-# the shares of objects found, bearing in mind that so short a run is noisy. Then look at the losses:
-# the faulty run's may even be the lower. A loss curve will not tell you that boxes are misplaced,
-# and a drawing will at once.
+# Neither run raises an error, although half of one run's targets are wrong. Compare the shares of
+# objects found, but remember that such a short run is noisy. Then look at the losses: the faulty
+# run may even have the lower one. A loss curve will not tell you that boxes are misplaced. A
+# drawing shows it at once.
 #
 # Here are the best boxes of the detector that used your flip: up to five, however few the objects.
 # It has seen each training scene once, so do not expect too much.
@@ -610,8 +681,8 @@ show({"images": test_images[:4], "boxes": best_boxes(detectors["hflip_sample"], 
 # %% [markdown]
 # ## In your own words
 #
-# Your `detection_collate` stacks nothing, and a colleague finds that lazy: "Resize every image to
-# one size in the data set, and the default collate function will do." Run the cell below. Why does
+# Your `detection_collate` stacks nothing. A colleague has another plan: "Resize every image to one
+# size in the dataset, and then use the default collate function." Run the cell below. Why does
 # their plan fail? And what else would their resizing have to change?
 
 # %%
@@ -624,20 +695,21 @@ with fails():
 # **Model answer.** Resizing makes the images stack, but the default collate function also tries to
 # stack the boxes, and each image has its own number of them. The targets must stay a list, or be
 # padded and come with a mask. Resizing also moves every object, so the boxes must be scaled with
-# the image and the object masks resized. If they are not, training runs without an error on wrong targets.
+# the image and the segmentation masks resized. If they are not, training runs without an error on wrong targets.
 #
 # **Rubric.** One part each:
 # - says that the number of objects still differs from image to image;
 # - offers a list of targets, or padding with a mask;
-# - says that boxes (and object masks) must be resized with the image.
+# - says that boxes (and segmentation masks) must be resized with the image.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Your own folder
 #
-# Labelling tools all export "COCO", and each bends it in its own way. To see how, we spoil our file
-# as they do: ids that are strings, no `iscrowd`, `area` or outlines, paths from another computer,
-# and a *byte order mark* (BOM), the invisible character with which some Windows programs start a file.
+# Most labelling tools can export "COCO", but each changes the format a little. To see how, we
+# damage our file in the same ways. Its ids become strings. It loses `iscrowd`, `area` and the
+# outlines. Its paths come from another computer. And it starts with a **byte order mark** (BOM), an
+# invisible character that some Windows programs add.
 
 # %%
 workspace = tempfile.TemporaryDirectory()
@@ -664,9 +736,9 @@ with fails():
     open_coco(export_file)
 
 # %% [markdown]
-# Such repairs do not belong in a data set class, where they would run at every read and hide what
-# they did. Tidy the file once, before training. `data.tidy_coco` does so, lists what it changed,
-# and leaves your own files alone. It also knows what is not a detection file.
+# Do not put such repairs in a dataset class, where they would run at every read and nobody would
+# see them. Repair the file once, before training. `data.tidy_coco` does that: it lists what it
+# changed, and does not touch your own files. It also recognises a file that is not for detection.
 
 # %%
 with fails():
@@ -674,7 +746,7 @@ with fails():
 
 # %% [markdown]
 # Put your own two paths here, as in `my_image_dir = r"C:\coco\val2017"`, and run both cells. Until
-# you do, they use the spoilt export. With `my_image_dir = None`, only the annotation file is checked.
+# you do, they use the damaged export. With `my_image_dir = None`, only the annotation file is checked.
 
 # %%
 my_image_dir = photo_dir
@@ -714,6 +786,19 @@ if tidy and my_image_dir:
 #
 # One more to think about: if a target held a person's left and right hands as points, what would a
 # flip have to do besides mirroring them?
+#
+# ## In the libraries
+#
+# - torchvision's
+#   [`CocoDetection`](https://docs.pytorch.org/vision/stable/generated/torchvision.datasets.CocoDetection.html)
+#   reads a COCO folder.
+#   [`wrap_dataset_for_transforms_v2`](https://docs.pytorch.org/vision/stable/generated/torchvision.datasets.wrap_dataset_for_transforms_v2.html)
+#   turns its annotations into a target dict with xyxy boxes.
+# -
+#   [`box_convert`](https://docs.pytorch.org/vision/stable/generated/torchvision.ops.box_convert.html)
+#   converts between box formats.
+# - The [`v2` transforms](https://docs.pytorch.org/vision/stable/transforms.html), such as
+#   `RandomHorizontalFlip`, move boxes and masks together with the image, if they are `tv_tensors`.
 #
 # **Next:** [09 · Images and text](09_images_and_text.ipynb), where images of unequal size do become
 # one tensor, and travel with their captions.
