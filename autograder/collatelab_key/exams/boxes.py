@@ -63,8 +63,8 @@ def reference(contract: Contract, batch: Samples) -> Fields:
             kept.append((converted(contract["form"], box), label))
         images.append(kept)
     counts = [len(kept) for kept in images]
-    filler = (0, 0, 0, 0), contract["ignore"]
-    rows = [common.padded(contract, kept, filler, max(counts)) for kept in images]
+    padding = (0, 0, 0, 0), contract["ignore"]
+    rows = [common.padded(contract, kept, padding, max(counts)) for kept in images]
     boxes = np.array([[box for box, _ in row] for row in rows], dtype=np.float32)
     return (
         boxes.reshape(len(batch), max(counts), 4),
@@ -78,13 +78,13 @@ def task(contract: Contract) -> Task:
     limit, keep, ignore = contract["limit"], contract["keep"], contract["ignore"]
     table = common.table(
         contract,
-        ("float32", "[B, N, 4]", f"each kept box as {FORM.words(contract)}; filler is four zeros"),
-        ("int64", "[B, N]", f"each kept box's label; filler is {ignore}"),
+        ("float32", "[B, N, 4]", f"each kept box as {FORM.words(contract)}; padding is four zeros"),
+        ("int64", "[B, N]", f"each kept box's label; padding is {ignore}"),
         ("bool", "[B, N]", MASK.words(contract)),
         ("int64", "[B]", "how many boxes each image keeps"),
     )
     prose = f"""\
-Write `collate_boxes(batch)`.
+Write `collate_boxes(batch)`, which sorts images, and selects, converts and pads their boxes.
 
 - **Takes** a list of `B` samples, one or more, each an image's
   `{{"boxes": Tensor, "labels": Tensor, "priority": int}}`. `boxes` is `float32` `[N_i, 4]`, with
@@ -93,13 +93,13 @@ Write `collate_boxes(batch)`.
   so `float32` arithmetic on them is exact. Labels and priorities may be 0, negative, or as large as
   `2**53 - 1`. Labels arrive exactly as they were.
 {ORDER.prose(contract)}
-- **Cutting.** Sort each image's boxes by their area `w * h`, {keep} first, and keep at most the
+- **Truncation.** Sort each image's boxes by their area `w * h`, {keep} first, and keep at most the
   first {limit}, in that order. Boxes of equal area stay in their given order. Nothing is rounded
   or clipped, and a box of no area counts like any other.
-- **Padding.** `N` is the most boxes that any image keeps (0 if none has any). Filler goes
+- **Padding.** `N` is the most boxes that any image keeps (0 if none has any). Padding goes
   {SIDE.words(contract)} the boxes of each image that keeps fewer.
 - **Returns** a dict of tensors, with exactly the keys in the table.
-{common.MANNERS}
+{common.NO_SIDE_EFFECTS}
 
 {table}
 
@@ -128,12 +128,12 @@ for row, sample in enumerate(batch):
         ORDER.hint(contract),
         f"`kept = {ranking}` chooses an image's boxes. Index both its boxes and its labels with "
         "that, so that they stay together. Take the areas before you convert the boxes.",
-        f"`real = {real}` is `True` on real boxes. Make tensors full of filler, and write each "
+        f"`real = {real}` is `True` on real boxes. Make tensors full of padding, and write each "
         f"image into `[row, real[row]]`. The contract's mask is `{mask}`.",
     ]
     why = (
-        "One index picks both boxes and labels, and `stable=True` settles equal areas. The mask "
-        "comes from the counts, so a real box of four zeros stays real."
+        "One index picks both boxes and labels, and `stable=True` keeps equal areas in their "
+        "given order. The mask comes from the counts, so a real box of four zeros stays real."
     )
     return Task(prose, solution, hints, why)
 
@@ -221,7 +221,7 @@ family = Family(
     minutes=25,
     parameters=[
         *(ORDER.parameter, LIMIT, KEEP, FORM),
-        *(SIDE, MASK, common.ignore("the filler's label is")),
+        *(SIDE, MASK, common.ignore("the padding's label is")),
     ],
     key_names=[
         ("boxes", "labels", "mask", "counts"),
@@ -243,7 +243,9 @@ family = Family(
     },
     demands=[
         Demand("`{0}` holds the kept boxes, sorted, converted and padded.", (0,), is_point=True),
-        Demand("`{1}` follows the boxes, and `{2}` tells them from filler.", (1, 2), is_point=True),
+        Demand(
+            "`{1}` follows the boxes, and `{2}` tells them from padding.", (1, 2), is_point=True
+        ),
         Demand("`{3}` holds how many boxes each image keeps.", (3,), ("basics",)),
         Demand(
             "Samples that tie, and boxes of equal area, stay in their given order.",
@@ -279,12 +281,12 @@ family = Family(
         ),
         Slip(
             "mask-from-boxes",
-            "A real box of four zeros is taken for filler. Make the mask from the counts.",
+            "A real box of four zeros is taken for padding. Make the mask from the counts.",
             mask_from_boxes,
         ),
         Slip(
             "mask-from-labels",
-            "A real box whose label equals the filler's is taken for filler. Make the mask from "
+            "A real box whose label equals the pad value is taken for padding. Make the mask from "
             "the counts.",
             mask_from_labels,
         ),

@@ -12,21 +12,21 @@ from collatelab.course.exams.family import Contract, Demand, Oddity, Parameter, 
 LARGE = 2**53 - 1
 
 SIDE = Parameter(
-    "side", {"end": "after", "start": "before"}, "other-padding-side", "filler goes {} the data"
+    "side", {"end": "after", "start": "before"}, "other-padding-side", "padding goes {} the data"
 )
 MASK = Parameter(
     "mask",
     {
-        "real": "`True` on real data and `False` on filler",
-        "filler": "`True` on filler and `False` on real data",
+        "real": "`True` on real data and `False` on padding",
+        "filler": "`True` on padding and `False` on real data",
     },
     "mask-the-other-way-round",
     "the mask is {}",
 )
 
-MANNERS = (
-    "- Good manners: leave the inputs unchanged, the list included; keep nothing from one call\n"
-    "  to the next; and never change a result that you have returned."
+NO_SIDE_EFFECTS = (
+    "- **No side effects.** Do not mutate the inputs, the list included. Keep nothing between\n"
+    "  calls, and never change a result that you have already returned."
 )
 TIES = Demand("Samples that tie stay in their given order.", groups=("ties",))
 LAST_LINE = "The example below the answer's cell shows one batch in full."
@@ -56,8 +56,8 @@ class Order:
     @property
     def parameter(self) -> Parameter:
         options = {
-            "most-first": f"by their number of {self.noun} before any cutting, most first",
-            "fewest-first": f"by their number of {self.noun} before any cutting, fewest first",
+            "most-first": f"by their number of {self.noun} before truncation, most first",
+            "fewest-first": f"by their number of {self.noun} before truncation, fewest first",
             "highest-priority-first": 'by `"priority"`, highest first',
             "lowest-priority-first": 'by `"priority"`, lowest first',
         }
@@ -135,7 +135,7 @@ class Order:
             Slip(
                 "sorted-after-cutting",
                 "The samples are sorted by what is left of them, so all the long ones tie. Sort "
-                "them first, and cut them afterwards.",
+                "them first, and truncate them afterwards.",
                 lambda contract, batch: reference(
                     contract | {"sizes_up_to": contract["limit"]}, batch
                 ),
@@ -175,8 +175,8 @@ def labels_code(contract: Contract) -> str:
     return f'[{ignored} if sample["label"] is None else sample["label"] for sample in batch]'
 
 
-def padded(contract: Contract, items: list[Any], filler: Any, width: int) -> list[Any]:
-    padding = [filler] * (width - len(items))
+def padded(contract: Contract, items: list[Any], pad_value: Any, width: int) -> list[Any]:
+    padding = [pad_value] * (width - len(items))
     return items + padding if contract["side"] == "end" else padding + items
 
 

@@ -76,7 +76,7 @@ def task(contract: Contract) -> Task:
         ("int64", "[B]", f"each label, or {contract['ignore']} where it is `None`"),
     )
     prose = f"""\
-Write `collate_graphs(batch)`.
+Write `collate_graphs(batch)`, which sorts and truncates graphs, and joins them into one.
 
 - **Takes** a list of `B` samples, one or more, each
   `{{"x": Tensor, "edge_index": Tensor, "label": int or None, "priority": int}}`. `x` is `float32`
@@ -85,13 +85,13 @@ Write `collate_graphs(batch)`.
   `x`. `E_i` may be 0. Labels and priorities may be 0, negative, or as large as `2**53 - 1`.
   Features and labels arrive exactly as they were.
 {ORDER.prose(contract)}
-- **Cutting.** A graph of more than {limit} nodes keeps only its {keep} {limit}, in their order,
+- **Truncation.** A graph of more than {limit} nodes keeps only its {keep} {limit}, in their order,
   and loses each edge that touches a lost node. All other edges stay, in their order, duplicates
   and self-loops included. A node needs no edges to stay.
 - **Joining.** The `N` kept nodes are numbered from 0, graph after graph. The `E` kept edges come
   graph after graph too, and use those new numbers. `E` may be 0.
 - **Returns** a dict of tensors, with exactly the keys in the table.
-{common.MANNERS}
+{common.NO_SIDE_EFFECTS}
 
 {table}
 
@@ -226,7 +226,7 @@ family = Family(
     demands=[
         Demand("`{1}` holds the kept edges, in the nodes' new numbers.", (1,), is_point=True),
         Demand(
-            "`{0}`, `{2}`, `{3}` and `{4}` follow the sorted graphs, once they are cut.",
+            "`{0}`, `{2}`, `{3}` and `{4}` follow the sorted graphs, after truncation.",
             (0, 2, 3, 4),
             is_point=True,
         ),

@@ -28,7 +28,7 @@ LAYOUT = Parameter(
     "other-layout",
     "the ids and the mask are {}",
 )
-PAD = Parameter("pad", {0: "0", 1: "1"}, "other-pad-id", "the filler is the id {}")
+PAD = Parameter("pad", {0: "0", 1: "1"}, "other-pad-id", "the pad id is {}")
 
 
 def reference(contract: Contract, batch: Samples) -> Fields:
@@ -54,30 +54,31 @@ def task(contract: Contract) -> Task:
         contract,
         ("int64", shape, f"one padded text in each {line}"),
         ("bool", shape, MASK.words(contract)),
-        ("int64", "[B]", "each text's length after cutting"),
+        ("int64", "[B]", "each text's length after truncation"),
         ("int64", "[B]", f"each label, or {contract['ignore']} where it is `None`"),
     )
     prose = f"""\
-Write `collate_texts(batch)`.
+Write `collate_texts(batch)`, which sorts, truncates and pads variable-length texts.
 
 - **Takes** a list of `B` samples, one or more, each
   `{{"tokens": list[int], "label": int or None, "priority": int}}`. A text may be empty. Any of the
   integers may be 0, negative, or as large as `2**53 - 1`. Ids and labels arrive exactly as
   they were.
 {ORDER.prose(contract)}
-- **Cutting.** A text of more than {limit} tokens keeps only its {keep} {limit}, in their order.
-- **Padding.** `L` is the longest text's length after cutting (0 if all are empty). Filler goes
-  {SIDE.words(contract)} each shorter text. It is the id {pad}, which may also occur inside a text.
+- **Truncation.** A text of more than {limit} tokens keeps only its {keep} {limit}, in their order.
+- **Padding.** `L` is the longest text's length after truncation (0 if all are empty). Padding
+  goes {SIDE.words(contract)} each shorter text. The pad id is {pad}, which may also occur
+  inside a text.
 - **Returns** a dict of tensors, with exactly the keys in the table.
-{common.MANNERS}
+{common.NO_SIDE_EFFECTS}
 
 {table}
 
 {common.LAST_LINE}"""
 
     cut = f"[:{limit}]" if keep == "first" else f"[-{limit}:]"
-    filler = f"[{pad}] * (longest - len(text))"
-    row = f"text + {filler}" if contract["side"] == "end" else f"{filler} + text"
+    padding = f"[{pad}] * (longest - len(text))"
+    row = f"text + {padding}" if contract["side"] == "end" else f"{padding} + text"
     real, turn = common.real_code(contract, "lengths", "longest"), ".T" if is_time_first else ""
     result = common.returning(
         contract,
@@ -97,13 +98,13 @@ labels = {common.labels_code(contract)}
 {result}"""
     hints = [
         ORDER.hint(contract),
-        f"Cut and pad while the texts are still lists: `tokens{cut}`, then `{row}`. Give "
+        f"Truncate and pad while the texts are still lists: `tokens{cut}`, then `{row}`. Give "
         "`torch.tensor` a dtype, because it makes float32 of empty lists.",
         f"`{real}` is `[B, L]`, and `True` on real tokens. The contract's mask is `{shape}`, "
         f"{MASK.words(contract)}. Test for a missing label with `is None`.",
     ]
     why = (
-        "Sorting the samples first keeps every field in step. The mask comes from the lengths, so "
+        "Sorting the samples first gives every field one order. The mask comes from the lengths, so "
         f"it stays right when {pad} is also a real token. The stated dtype survives empty texts."
     )
     return Task(prose, solution, hints, why)
@@ -193,12 +194,14 @@ family = Family(
         "edges": (2, edges),
     },
     demands=[
-        Demand("`{0}` holds the texts, sorted, cut and padded.", (0,), is_point=True),
-        Demand("`{1}` tells data from filler, and `{3}` follows the texts.", (1, 3), is_point=True),
-        Demand("`{2}` holds each text's length after cutting.", (2,), ("basics",)),
+        Demand("`{0}` holds the texts, sorted, truncated and padded.", (0,), is_point=True),
+        Demand(
+            "`{1}` tells data from padding, and `{3}` follows the texts.", (1, 3), is_point=True
+        ),
+        Demand("`{2}` holds each text's length after truncation.", (2,), ("basics",)),
         common.TIES,
         Demand(
-            "Ids and labels arrive exactly as they were, be they 0, negative or large.",
+            "Ids and labels arrive exactly as they were, even if they are 0, negative or large.",
             groups=("awkward values",),
         ),
         Demand("A text may be empty, very long, or alone in its batch.", groups=("edges",)),
@@ -209,7 +212,7 @@ family = Family(
         common.label_zero_ignored(reference),
         Slip(
             "mask-from-pad-id",
-            "The mask takes every token that equals the pad id for filler, but that id can be a "
+            "The mask takes every token that equals the pad id for padding, but that id can be a "
             "real token too. Does your mask come from the values, or from the lengths?",
             mask_from_values,
         ),
