@@ -99,3 +99,50 @@ def check_keys(batch):
     result = verdict("check_keys", code)
     assert set(result.mistakes) == {"keys-from-first-sample", "complete-keys-listed"}
     assert is_in_band(result, "misses")
+
+
+WITH_A_BRANCH_FOR_ARRAYS = """
+def my_default_collate(batch):
+    first = batch[0]
+    if isinstance(first, np.ndarray):
+        {}
+    if isinstance(first, Tensor):
+        return torch.stack(batch)
+    if isinstance(first, (int, float)):
+        return torch.tensor(batch, dtype=torch.float64 if isinstance(first, float) else None)
+    if isinstance(first, str):
+        return batch
+    if isinstance(first, dict):
+        assert all(own.keys() == first.keys() for own in batch)
+        return {{key: my_default_collate([own[key] for own in batch]) for key in first}}
+    fields = [my_default_collate(list(column)) for column in zip(*batch, strict=True)]
+    return type(first)(*fields) if hasattr(first, "_fields") else fields
+"""
+
+
+@pytest.mark.parametrize(
+    ("branch", "names"),
+    [
+        ("pass", ["arrays-taken-for-lists"]),
+        ("return torch.from_numpy(batch)", ["arrays-refused"]),
+        ("raise ValueError('unknown type')", []),
+    ],
+)
+def test_a_failure_on_arrays_is_put_down_to_them(branch, names):
+    result = verdict("my_default_collate", WITH_A_BRANCH_FOR_ARRAYS.format(branch))
+    assert result.mistakes == names
+    assert "NumPy arrays" in result.condition
+    assert is_in_band(result, "slip")
+
+
+@pytest.mark.parametrize(
+    ("test", "words"),
+    [("own", 'is 0, `""`, a tensor'), ("hasattr(own, 'shape') or own", 'is 0 or `""`')],
+)
+def test_dropping_falsy_samples_gets_its_condition(test, words):
+    code = f"""
+def skip_none_collate(batch):
+    kept = [own for own in batch if {test}]
+    return default_collate(kept) if kept else None
+"""
+    assert words in verdict("skip_none_collate", code).condition

@@ -140,6 +140,11 @@ def lengths_to_mask(lengths, max_len=None):
     ("mean", "name", "band"),
     [
         ("x.mean(1)", "mean-over-padding", "no-work"),
+        (
+            "(x * ~mask[..., None]).sum(1) / (~mask).sum(1, keepdim=True).clamp(min=1)",
+            "mask-the-other-way-round",
+            "misses",
+        ),
         ("x.sum(1) / mask.sum(1, keepdim=True).clamp(min=1)", "filler-assumed-zero", "misses"),
         ("(x * mask[..., None]).sum(1) / x.shape[1]", "divides-by-padded-length", "misses"),
         (

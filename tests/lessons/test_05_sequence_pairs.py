@@ -126,3 +126,29 @@ def test_an_rnn_that_reads_the_padding_is_no_work(state):
     result = verdict("last_hidden", code)
     assert "padding" in result.explanations[0].explanation
     assert is_in_band(result, "no-work")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "(len(s['text']), s['id'])",
+        "(-len(s['text']), np.float32(s['id']))",
+        "(-len(s['text']), s['id'], s['text'][0])",
+        "(-len(s['text']), s['id'], batch[1])",
+    ],
+)
+def test_a_passing_call_has_distinct_ids_as_the_contract_promises(key):
+    code = f"""
+def sorted_collate(batch, pad_id=0):
+    batch = sorted(batch, key=lambda s: {key})
+    texts = [torch.tensor(s["text"], dtype=torch.int64) for s in batch]
+    return dict(
+        id=torch.tensor([s["id"] for s in batch]),
+        text=pad_sequence(texts, True, pad_id),
+        length=torch.tensor([len(text) for text in texts]),
+        label=torch.tensor([s["label"] for s in batch]),
+    )
+"""
+    passing = verdict("sorted_collate", code).passing_call
+    ids = eval(passing, {"sorted_collate": lambda batch, *_, **__: [s["id"] for s in batch]})
+    assert len(set(ids)) == len(ids)

@@ -12,7 +12,7 @@ from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
 from collatelab import data
-from collatelab.authoring.answers import notebook_namespace
+from collatelab.authoring.answers import notebook_namespace, verdict_on_mistake
 from collatelab.course import catalog
 from collatelab.learn.drawing.boxes import take_objects
 from collatelab.learn.drawing.fields import to_fields
@@ -23,6 +23,7 @@ from collatelab_key.lesson_08_coco import (
     pad_boxes,
     xywh_to_xyxy,
 )
+from support.notebooks import cell, run, solved, text_of, untouched
 from support.wrong_answers import is_in_band, verdict
 
 LESSON = catalog.find_lesson("08")
@@ -258,3 +259,29 @@ def test_a_dataset_that_needs_objects_gets_its_condition():
     result = spoilt("CocoDataset", (".reshape(len(things), 4)", ""))
     assert "an image has no objects" in result.condition
     assert is_in_band(result, "slip")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("grey-left-grey", "even for a grey file"),
+        ("images-in-file-order", "ascending order of id"),
+        ("fails-without-objects", "even one with no objects"),
+        ("crowds-dropped", "a box for each"),
+    ],
+)
+def test_each_surprise_of_a_real_file_breaks_a_clause_of_its_own(name, words):
+    exercise = catalog.lesson_of("CocoDataset").exercise("CocoDataset")
+    [mistake] = [each for each in exercise.mistakes if each.name == name]
+    result = verdict_on_mistake(exercise, mistake, seed=0)
+    [broken] = [clause.words for clause in result.clauses if clause.state == "broken"]
+    assert words in broken
+
+
+@pytest.mark.full
+def test_run_all_with_only_the_dataset_solved_draws_its_samples(tmp_path):
+    notebook = untouched("08_coco")
+    for name in ("xywh_to_xyxy", "CocoDataset"):
+        cell(notebook, f"answer-{name}").source = cell(solved("08_coco"), f"answer-{name}").source
+    [flipped] = [each for each in run(notebook, tmp_path).cells if "= photos[2]" in each.source]
+    assert "Skipped" not in text_of(flipped)

@@ -47,7 +47,7 @@ exercise = Exercise(
     hints=[
         "`__init__` only stores its three arguments on `self`. The work is in `__getitem__`.",
         "A list already counts negative indices from its end, and raises `IndexError` past either "
-        "end. Index your lists, and you get both for nothing.",
+        "end. Index your lists, and you get both with no extra code.",
         "In `__getitem__`, take `text = self.texts[index]`. If `self.transform is not None`, "
         "replace `text` with `self.transform(text)`. Return it with `self.labels[index]`.",
     ],
@@ -201,8 +201,8 @@ class Swapped(Reference):
 
 @exercise.mistake(
     "transform-written-back",
-    "The second access transforms the first one's result, so the changes would pile up from epoch "
-    "to epoch. Keep the result in a local variable, and leave the stored text as it is.",
+    "The second access transforms the first one's result, so the changes would add up from "
+    "epoch to epoch. Keep the result in a local variable, and leave the stored text as it is.",
     "misses",
 )
 class WritesBack(Reference):

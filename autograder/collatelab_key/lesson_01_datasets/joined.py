@@ -39,10 +39,11 @@ exercise = Exercise(
         "First make a negative index positive, by adding the total length once. If it is still "
         "outside `0 <= index < len(self)`, raise `IndexError`.",
         "Then walk along the parts: `if index < len(part): return part[index]`, and otherwise "
-        "`index -= len(part)`. An empty part is passed over with no special case.",
+        "`index -= len(part)`. An empty part is skipped with no special case.",
     ],
-    why="A negative index counts from the end of the whole, so it is settled before any part is "
-    "chosen. Each part that is passed takes its length off the index. Only one sample is read.",
+    why="A negative index counts from the end of the whole, so it is made positive before any "
+    "part is chosen. Each part that is skipped subtracts its length from the index. Only one "
+    "sample is read.",
 )
 exercise.point(
     "`ds[i]` reads sample `i` of the parts laid end to end, and no other.",

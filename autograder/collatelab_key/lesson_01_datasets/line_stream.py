@@ -64,7 +64,7 @@ exercise.clause(
     groups=["any text"],
 )
 exercise.clause(
-    "Each pass reads the file afresh, and disturbs no other.", groups=["more than one pass"]
+    "Each pass reads the file again, and no pass disturbs another.", groups=["more than one pass"]
 )
 exercise.clause("The file need not exist until a pass starts.", groups=["read as it goes"])
 exercise.clause("It works in a `DataLoader`, beside another stream.", groups=["in a DataLoader"])
@@ -185,8 +185,8 @@ for feature in [
 
 @exercise.mistake(
     "stream-read-once",
-    "The first pass uses the stream up, so the second is empty: training would do nothing after "
-    "one epoch. Each call of `__iter__` needs to open the file for itself.",
+    "The first pass exhausts the stream, so the second is empty: training would do nothing "
+    "after one epoch. Each call of `__iter__` needs to open the file for itself.",
     "misses",
 )
 class OwnIterator(Reference):

@@ -55,8 +55,8 @@ exercise = Exercise(
     points=3,
     shrink=one_image,
     hints=[
-        "Share the work out: `__init__` reads the list and keeps the paths, and `__getitem__` "
-        "opens one image.",
+        "Split the work: `__init__` reads the list and keeps the paths, and `__getitem__` opens "
+        "one image.",
         '`Path(list_file).read_text(encoding="utf-8").splitlines()` gives the lines without their '
         "endings. A line is blank if `line.strip()` is empty. `Path(list_file).parent / line` is "
         "the path to open.",

@@ -18,7 +18,7 @@ def add_index_mistakes(exercise: Exercise, length: Callable[[Named], int]) -> No
 
     @exercise.mistake(
         "index-wraps-round",
-        "An index past either end wraps round, as it does after `%`. A plain `for` loop over a "
+        "An index past either end wraps around, as it does after `%`. A plain `for` loop over a "
         "dataset stops only at an `IndexError`, so it would never end.",
         "slip",
     )
@@ -37,8 +37,8 @@ def add_index_mistakes(exercise: Exercise, length: Callable[[Named], int]) -> No
 
     @exercise.mistake(
         "none-past-the-end",
-        "An index past the last sample gives `None`, which is what a function returns when it runs "
-        "off its end. Raise `IndexError` there.",
+        "An index past the last sample gives `None`, which is what a function returns when it "
+        "reaches no `return`. Raise `IndexError` there.",
         "slip",
     )
     class FallsThrough(right):
@@ -75,8 +75,8 @@ def add_transform_mistakes(exercise: Exercise) -> None:
 
     @exercise.mistake(
         "transform-result-remembered",
-        "A second access gives the first one's result again, so a random transform would be frozen "
-        "after one epoch. Make the sample afresh at each access.",
+        "A second access gives the first one's result again, so a random transform would be "
+        "frozen after one epoch. Make a new sample at each access.",
         "misses",
     )
     class Cached(right):

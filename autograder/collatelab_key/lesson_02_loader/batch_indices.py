@@ -104,7 +104,7 @@ def positions(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "indices-sorted",
-    "The indices come back in rising order, which would undo a shuffle. Keep their given order.",
+    "The indices come back in ascending order, which would undo a shuffle. Keep their given order.",
     "misses",
 )
 def in_rising_order(fields: Named, given: Named) -> Named:
@@ -113,8 +113,8 @@ def in_rising_order(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "indices-used-up",
-    "The caller's list is changed, as it is by `pop` and `del`, so it could not be used for "
-    "another epoch. A slice leaves a list as it was.",
+    "The call mutates its input list, as happens with `pop` and `del`, so it could not be "
+    "used for another epoch. A slice leaves a list as it was.",
     "slip",
     manner="inputs",
 )

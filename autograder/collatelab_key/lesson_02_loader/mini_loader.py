@@ -90,7 +90,8 @@ exercise.point(
     groups=["basics", "arguments"],
 )
 exercise.point(
-    "Each pass starts afresh, in a new order with `shuffle`, and fetches one batch at a time.",
+    "Each pass starts from the beginning, in a new order with `shuffle`, and fetches one "
+    "batch at a time.",
     "second_pass",
     IS_SHUFFLED,
     IS_NEW,
@@ -475,8 +476,8 @@ class OwnIterator(Reference):
 
 @exercise.mistake(
     "loader-used-up",
-    "The first pass uses the loader up, so training would do nothing after one epoch. Each call of "
-    "`__iter__` has to start from the beginning.",
+    "The first pass exhausts the loader, so training would do nothing after one epoch. Each "
+    "call of `__iter__` has to start from the beginning.",
     "misses",
 )
 class OnePass(Reference):

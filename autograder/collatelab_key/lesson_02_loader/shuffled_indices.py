@@ -38,8 +38,8 @@ exercise = Exercise(
         "With `generator = torch.Generator().manual_seed(seed)`, call "
         "`torch.randperm(n, generator=generator)`, and make a list of it with `.tolist()`.",
     ],
-    why="A permutation holds each index once by its nature. The generator is made inside the call, "
-    "so the order depends on the seed alone, and nobody else's random numbers move.",
+    why="A permutation always holds each index once. The generator is made inside the call, so "
+    "the order depends on the seed alone, and no other code's random numbers change.",
 )
 exercise.point("The list holds each of 0 to `n - 1` once, in a random order.")
 exercise.point(
@@ -246,8 +246,8 @@ def in_order(n: int, seed: int) -> list[int]:
 
 @exercise.mistake(
     "order-not-returned",
-    "The result is `None`. Is there a `return`? Mind that `shuffle` changes a list in place, and "
-    "itself returns `None`.",
+    "The result is `None`. Is there a `return`? Note that `shuffle` changes a list in place, "
+    "and itself returns `None`.",
     "no-work",
 )
 def nothing(n: int, seed: int) -> None:

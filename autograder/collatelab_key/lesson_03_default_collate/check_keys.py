@@ -38,7 +38,8 @@ exercise = Exercise(
 )
 exercise.point("Each key that some samples lack is listed, with the positions that lack it.")
 exercise.clause(
-    "Any samples may lack any keys, or all, and the positions rise.", groups=["any keys, anywhere"]
+    "Any samples may lack any keys, or all, and the positions are in ascending order.",
+    groups=["any keys, anywhere"],
 )
 exercise.clause("Only the samples' own keys count, whatever their values.", groups=["any values"])
 
@@ -125,8 +126,8 @@ def with_get(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "complete-keys-listed",
-    "Keys that every sample has are in the result too. Leave them out, so that a sound "
-    "batch gives `{}`.",
+    "Keys that every sample has are in the result too. Leave them out, so that a batch whose "
+    "keys agree gives `{}`.",
     "slip",
     form=True,
 )
@@ -146,7 +147,7 @@ def holders(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "keys-from-first-sample",
-    "A key that the first sample lacks is not reported, which is the very key that "
+    "A key that the first sample lacks is not reported, and that is the key that "
     "`default_collate` loses. Collect the keys from every sample.",
     "misses",
 )
@@ -195,8 +196,8 @@ def truthy(batch: list[Sample]) -> Report:
 
 @exercise.mistake(
     "keys-written-into-samples",
-    "The call changes the samples, as `update`, `|=` and `setdefault` do to a dict. Gather the "
-    "keys in a new set.",
+    "The call mutates the samples, as `update`, `|=` and `setdefault` do to a dict. Gather "
+    "the keys in a new set.",
     "slip",
     manner="inputs",
 )

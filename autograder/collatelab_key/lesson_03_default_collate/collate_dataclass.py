@@ -156,7 +156,7 @@ exercise.clause(
     "A dataclass may be `frozen` or `kw_only`, use `slots`, or inherit fields.",
     groups=["any dataclass"],
 )
-exercise.clause("A dataclass may stand at any depth, and hold containers.", groups=["at any depth"])
+exercise.clause("A dataclass may be at any depth, and hold containers.", groups=["at any depth"])
 exercise.clause(
     "Anything else gives what `default_collate` would.", groups=["basics", "no dataclass"]
 )
@@ -239,9 +239,9 @@ def with_a_table_that_grows(batch: list[Any]) -> Any:
 
 @exercise.mistake(
     "global-table-changed",
-    "`default_collate` itself now accepts dataclasses, so torch's own table has been changed, for "
-    "every loader in the program. Add your rule to a copy. A changed table stays changed, so "
-    "restart the kernel once you have mended your code.",
+    "`default_collate` itself now accepts dataclasses, so torch's own table has been changed, "
+    "for every loader in the program. Add your rule to a copy. A changed table stays "
+    "changed, so restart the kernel once you have fixed your code.",
     "slip",
 )
 def registers_globally(batch: list[Any]) -> Any:
@@ -291,8 +291,8 @@ def only_gathers(batch: list[Any]) -> Any:
 
 @exercise.mistake(
     "batch-written-into-first-sample",
-    "The call changes a sample, as `setattr` on `batch[0]` does. The dataset may hand that "
-    "sample out again. Make a new instance.",
+    "The call mutates a sample, as `setattr` on `batch[0]` does. The dataset may return that "
+    "sample again. Make a new instance.",
     "slip",
     manner="inputs",
 )

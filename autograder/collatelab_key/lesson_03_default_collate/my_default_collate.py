@@ -72,7 +72,10 @@ exercise.point(
 )
 exercise.clause("NumPy arrays become one tensor, with the dtype kept.", groups=["arrays"])
 exercise.clause("A named tuple keeps its type.", groups=["named tuples"])
-exercise.clause("Unequal shapes, numbers of fields or keys raise an error.", groups=["mismatches"])
+exercise.clause(
+    "Raise an exception if shapes, numbers of fields or sets of keys are unequal.",
+    groups=["mismatches"],
+)
 exercise.clause(
     "Dicts match by key, in any order, and a container may have one field or none.",
     groups=["dicts, tuples and lists"],
@@ -208,6 +211,22 @@ def numpy_for_the_leaves(batch: list[Any]) -> Any:
     return torch.from_numpy(np.stack([np.asarray(sample) for sample in batch]))
 
 
+def without_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_arrays(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [without_arrays(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return torch.as_tensor(value) if isinstance(value, np.ndarray) else value
+
+
+exercise.feature(
+    "the samples hold NumPy arrays",
+    lambda given: source(without_arrays(given["batch"])) != source(given["batch"]),
+    lambda given: [{"batch": without_arrays(given["batch"])}],
+)
+
+
 def wrong_rule(
     name: str, explanation: str, band: Band, *kinds: type, form: bool = False
 ) -> Callable[[Callable[[list[Any], Rule], Any]], None]:
@@ -235,8 +254,8 @@ def rows(batch: list[Any], inner: Rule) -> Any:
 
 @wrong_rule(
     "zip-drops-fields",
-    "Lists or tuples of unequal length give a result, and the extra fields vanish, as they do in a "
-    "plain `zip`. This should raise an exception, so compare the lengths.",
+    "Lists or tuples of unequal length give a result, and the extra fields are lost, as they "
+    "do in a plain `zip`. This should raise an exception, so compare the lengths.",
     "slip",
     list,
     tuple,
@@ -247,8 +266,8 @@ def shortest_wins(batch: list[Any], inner: Rule) -> Any:
 
 @wrong_rule(
     "length-from-first-sample",
-    "Fields that the first sample lacks vanish from a longer list or tuple. This should raise an "
-    "exception, so compare every sample's length with the first's.",
+    "Fields that the first sample lacks are lost from a longer list or tuple. This should "
+    "raise an exception, so compare every sample's length with the first's.",
     "slip",
     list,
     tuple,
@@ -269,7 +288,7 @@ def int_first(batch: list[Any], inner: Rule) -> Any:
 
 @wrong_rule(
     "keys-from-first-sample",
-    "A key that the first sample lacks vanishes without a word, as it does in torch's own. Yours "
+    "A key that the first sample lacks is silently lost, as it does in torch's own. Yours "
     "should raise an exception, so compare every sample's keys with the first's.",
     "slip",
     dict,
@@ -359,6 +378,67 @@ def ordered_keys(batch: list[Any], inner: Rule) -> Any:
 )
 def stays_numpy(batch: list[Any], inner: Rule) -> Any:
     return np.stack(batch)
+
+
+@wrong_rule(
+    "arrays-refused",
+    "NumPy arrays raise `TypeError`. An array is not a `Tensor`, and `torch.stack` takes only "
+    "tensors. Do you test for `np.ndarray`, and convert each array before you stack?",
+    "slip",
+    np.ndarray,
+)
+def unconverted(batch: list[Any], inner: Rule) -> Any:
+    return torch.stack(batch)
+
+
+@wrong_rule(
+    "arrays-left-in-a-list",
+    "NumPy arrays come back as a list, like strings. An array is not a `Tensor`: do you test for "
+    "`np.ndarray` too? Convert each one, and stack them.",
+    "slip",
+    np.ndarray,
+)
+def passed_through(batch: list[Any], inner: Rule) -> Any:
+    return list(batch)
+
+
+@wrong_rule(
+    "arrays-give-none",
+    "NumPy arrays give `None`, as they do when no branch takes them. An array is not a `Tensor`: "
+    "do you test for `np.ndarray` too?",
+    "slip",
+    np.ndarray,
+)
+def no_branch(batch: list[Any], inner: Rule) -> Any:
+    return None
+
+
+@wrong_rule(
+    "arrays-taken-for-lists",
+    "A NumPy array is collated position by position, like a list, and most dtypes then raise "
+    "`TypeError`. An array is not a `Tensor`: do you test for `np.ndarray` too?",
+    "slip",
+    np.ndarray,
+)
+def as_containers(batch: list[Any], inner: Rule) -> Any:
+    def by_position(values: Any) -> Any:
+        if isinstance(values[0], float):  # np.float64 is one
+            return tensor(values, dtype=torch.float64)
+        return [by_position(column) for column in zip(*values, strict=True)]
+
+    return by_position(batch)
+
+
+@wrong_rule(
+    "arrays-become-float32",
+    "NumPy arrays come back as float32, as they do from `torch.Tensor(...)` and `.float()`. "
+    "`torch.as_tensor` keeps an array's dtype.",
+    "slip",
+    np.ndarray,
+    form=True,
+)
+def cast_arrays(batch: list[Any], inner: Rule) -> Any:
+    return by_the_rules(batch, inner).float()
 
 
 @wrong_rule(

@@ -102,6 +102,19 @@ def present(batch: list[Any]) -> list[Any]:
     return [sample for sample in batch if sample is not None]
 
 
+def is_falsy(sample: Any) -> bool:
+    return isinstance(sample, int | float | str) and not sample
+
+
+def is_array(sample: Any) -> bool:
+    return isinstance(sample, torch.Tensor | np.ndarray)
+
+
+def made_truthy(given: Named) -> list[Named]:
+    batch = [type(own)(1) if is_falsy(own) else own for own in given["batch"]]
+    return [{"batch": [(own,) if is_array(own) else own for own in batch]}]
+
+
 def has_nones_together(given: Named) -> bool:
     return any(a is None and b is None for a, b in itertools.pairwise(given["batch"]))
 
@@ -115,6 +128,16 @@ exercise.feature(
     "two samples in a row are `None`",
     has_nones_together,
     lambda given: [{"batch": [*present(given["batch"]), None]}],
+)
+exercise.feature(
+    'a real sample is 0 or `""`',
+    lambda given: any(map(is_falsy, given["batch"])),
+    made_truthy,
+)
+exercise.feature(
+    'a real sample is 0, `""`, a tensor or an array',
+    lambda given: any(is_falsy(own) or is_array(own) for own in given["batch"]),
+    made_truthy,
 )
 exercise.feature(
     "a real sample is not a pair",
@@ -176,7 +199,7 @@ def only_filters(batch: list[Any]) -> Any:
 
 @exercise.mistake(
     "removed-from-the-callers-list",
-    "The caller's list is changed, as it is by `remove`, `pop` and `del`. Build a new list.",
+    "The call mutates its input list, as happens with `remove`, `pop` and `del`. Build a new list.",
     "slip",
     manner="inputs",
 )

@@ -29,7 +29,8 @@ exercise = Exercise(
         "number is less than its row's length.",
     ],
     why="One comparison of a row of positions with a column of lengths builds the whole grid, and "
-    "a comparison already gives `bool`. The tokens are never looked at, so no token can fool it.",
+    "a comparison already gives `bool`. The tokens are never looked at, so their values do "
+    "not matter.",
 )
 exercise.point("Row `i` is `True` in its first `lengths[i]` positions, and `False` after them.")
 exercise.clause("A given `max_len` is the width.", groups=["a given max_len"])

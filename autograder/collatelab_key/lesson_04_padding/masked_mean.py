@@ -190,8 +190,9 @@ def batch_count(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "counts-along-the-features",
-    "It divides column `j` by the count of row `j`, or raises where those do not match. Have your "
-    "counts the shape `[B]`? Broadcasting lines that up with `F`, and `[B, 1]` with the rows.",
+    "It divides column `j` by the count of row `j`, or raises an error where those do not "
+    "match. Do your counts have the shape `[B]`? Broadcasting lines that up with `F`, and "
+    "`[B, 1]` with the rows.",
     "misses",
 )
 def flat_counts(x: Tensor, mask: Tensor) -> Tensor:
@@ -212,7 +213,7 @@ def prefix_only(x: Tensor, mask: Tensor) -> Tensor:
     "mask-the-other-way-round",
     "You average the positions where the mask is False. Some code does mark padding with True, "
     "but here True marks real data.",
-    "slip",
+    "misses",
     convention=True,
 )
 def inverted(x: Tensor, mask: Tensor) -> Tensor:
@@ -241,8 +242,8 @@ def undivided(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "count-one-too-high",
-    "Every sum is divided by one more than its count. That spares an empty row, but shrinks all "
-    "the others. How can you raise only a count of 0?",
+    "Every sum is divided by one more than its count. That avoids 0 / 0 in an empty row, but "
+    "makes every other mean too small. How can you change only a count of 0?",
     "misses",
 )
 def plus_one(x: Tensor, mask: Tensor) -> Tensor:
@@ -251,8 +252,8 @@ def plus_one(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "cut-off-from-gradients",
-    "A backward pass through the result raises, so a model could not train through it. Look for "
-    "`detach`, `no_grad`, or a trip through a list or NumPy.",
+    "A backward pass through the result raises an error, so a model could not train through "
+    "it. Look for `detach`, `no_grad`, or a conversion to a list or to NumPy.",
     "slip",
 )
 def detached(x: Tensor, mask: Tensor) -> Tensor:
@@ -261,8 +262,8 @@ def detached(x: Tensor, mask: Tensor) -> Tensor:
 
 @exercise.mistake(
     "filler-zeroed-in-place",
-    "The call writes into its arguments, as `x[~mask] = 0` and `x *= ...` do. Other layers, and "
-    "the backward pass, may still need them. Make a new tensor instead.",
+    "The call mutates its inputs, as `x[~mask] = 0` and `x *= ...` do. Other layers, and the "
+    "backward pass, may still need them. Make a new tensor instead.",
     "slip",
     manner="inputs",
 )

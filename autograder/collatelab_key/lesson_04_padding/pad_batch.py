@@ -165,8 +165,9 @@ def flat_only(sequences: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "last-dimension-padded",
-    "Flat sequences are right, but it raises when those with further dimensions differ in length. "
-    "Which dimension do you pad? `F.pad` gives its first pair of amounts to the last one.",
+    "Flat sequences are right, but it raises an error when those with further dimensions "
+    "differ in length. Which dimension do you pad? `F.pad` gives its first pair of amounts to "
+    "the last one.",
     "slip",
 )
 def pads_last(sequences: list[Tensor], pad_value: float = 0) -> Padded:
@@ -177,8 +178,8 @@ def pads_last(sequences: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "width-from-first-row",
-    "It raises when a later sequence is longer than the first. Does the width come from the first "
-    "sequence, or from the longest?",
+    "It raises an error when a later sequence is longer than the first. Does the width come "
+    "from the first sequence, or from the longest?",
     "misses",
 )
 def first_length(sequences: list[Tensor], pad_value: float = 0) -> Padded:
@@ -189,8 +190,8 @@ def first_length(sequences: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "empty-sequence-raises",
-    "It raises when an empty sequence shares a batch with a longer one. Do you slice from the "
-    "end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+    "It raises an error when an empty sequence shares a batch with a longer one. Do you slice "
+    "from the end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
     "slip",
 )
 def minus_zero(sequences: list[Tensor], pad_value: float = 0) -> Padded:

@@ -193,8 +193,8 @@ def less_or_equal(fields: Named, given: Named) -> Named:
 @exercise.mistake(
     "padding-written-into-samples",
     "The call mutates the batch or its samples, as `+=`, `append` and `sort` do to a list. A "
-    "dataset would keep a change to a text, so in the next epoch the padding would pass for "
-    "tokens.",
+    "dataset would keep a change to a text, so in the next epoch the padding would be read as "
+    "real tokens.",
     "slip",
     manner="inputs",
 )

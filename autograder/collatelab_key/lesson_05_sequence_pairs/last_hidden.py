@@ -70,8 +70,8 @@ exercise = Exercise(
         "dimension 1.",
     ],
     why="Packed, the RNN never sees padding in either direction, and torch undoes its own "
-    "sorting. `torch.cat` serves one direction or two. Packing wants the lengths on the CPU, even "
-    "when the batch is on a GPU.",
+    "sorting. `torch.cat` works for one direction or two. Packing wants the lengths on the "
+    "CPU, even when the batch is on a GPU.",
 )
 exercise.point(
     "Row `i` is the final state that `rnn` reaches on sample `i` alone, in any order of lengths.",
@@ -220,8 +220,8 @@ def last_step(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "final-state-after-filler",
-    "This is the final state of an RNN that has read the whole padded batch, so a short sample's "
-    "state has moved on through its padding. Pack the batch first.",
+    "This is the final state of an RNN that has read the whole padded batch, so a short "
+    "sample's state has kept changing during its padding. Pack the batch first.",
     "no-work",
 )
 def never_packed(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
@@ -261,8 +261,8 @@ def gathered(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "lengths-must-be-sorted",
-    "It raises unless the lengths come longest first, and they may come in any order. If you "
-    "pack, look at the argument `enforce_sorted`.",
+    "It raises an error unless the lengths come longest first, and they may come in any "
+    "order. If you pack, look at the argument `enforce_sorted`.",
     "misses",
 )
 def needs_sorting(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
@@ -302,8 +302,8 @@ def as_returned(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "cut-off-from-gradients",
-    "A backward pass through the result raises, so an encoder would never learn. Look for "
-    "`detach`, `no_grad`, or a trip through a list or NumPy.",
+    "A backward pass through the result raises an error, so an encoder would never learn. "
+    "Look for `detach`, `no_grad`, or a conversion to a list or to NumPy.",
     "slip",
 )
 def detached(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
@@ -312,8 +312,8 @@ def detached(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:
 
 @exercise.mistake(
     "unpacked-last-step",
-    "A short sample's row is all zeros, which is what unpacking leaves after its end. The batch's "
-    "last step is the longest sample's alone. Use the RNN's second result.",
+    "A short sample's row is all zeros, which is what unpacking leaves after its end. Only "
+    "the longest sample reaches the batch's last step. Use the RNN's second result.",
     "misses",
 )
 def unpacked_last(rnn: nn.GRU, padded: Tensor, lengths: Tensor) -> Tensor:

@@ -1,5 +1,5 @@
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,9 @@ def length(sample: Sample) -> int:
 
 
 def reference(batch: list[Sample], pad_id: int = 0) -> Batch:
+    # The judge makes calls of its own, and shows none that the reference refuses.
+    if len({sample["id"] for sample in batch}) < len(batch):
+        raise ValueError("The contract promises distinct ids.")
     by_id = sorted(batch, key=lambda sample: sample["id"])
     return as_given(sorted(by_id, key=length, reverse=True), pad_id)
 
@@ -50,19 +53,25 @@ exercise = Exercise(
     hints=[
         "Sort the samples themselves, before you take them apart. Then no field can be left "
         "behind.",
-        "`sorted` makes a new list. Its `key` may return a tuple, whose second item settles ties. "
-        "A minus sign turns one item's order round, and leaves the other's alone.",
+        "`sorted` makes a new list. Its `key` may return a tuple, whose second item breaks ties. "
+        "A minus sign reverses the order of one item only.",
         '`ordered = sorted(batch, key=lambda sample: (-len(sample["text"]), sample["id"]))`. '
         "Build all four fields from `ordered`, and make each text with `dtype=torch.int64`, in "
         "case it is empty.",
     ],
-    why="Whole samples are sorted once, so the fields cannot fall out of step. No two samples have "
+    why="Whole samples are sorted once, so every field has the same order. No two samples have "
     "the same key, so the order in which they arrived makes no difference.",
 )
-exercise.point('The rows of `"text"` are the padded texts, longest first.', "text")
-exercise.point("Each id, length and label stays with its own text.", "id", "length", "label")
+exercise.point(
+    "The samples are in order of length, longest first. Row `i` of every field belongs to the same "
+    "sample.",
+    "id",
+    "text",
+    "length",
+    "label",
+)
 exercise.clause(
-    "Texts of equal length are in order of ascending `id`.", groups=["ties", "real words"]
+    "Samples of equal length are in order of ascending `id`.", groups=["ties", "real words"]
 )
 exercise.clause(
     "The padding is `pad_id`, a text may be empty, and values arrive exactly as they were.",
@@ -142,6 +151,38 @@ def with_sorted_tuples(batch: list[Sample], pad_id: int = 0) -> Batch:
     }
 
 
+def with_texts(given: Named, change: Callable[[list[int]], list[int]]) -> list[Named]:
+    return [{"batch": [sample | {"text": change(sample["text"])} for sample in given["batch"]]}]
+
+
+def with_small_ids(given: Named) -> list[Named]:
+    ids = sorted(sample["id"] for sample in given["batch"])
+    return [{"batch": [sample | {"id": ids.index(sample["id"]) + 1} for sample in given["batch"]]}]
+
+
+# The general features take these out by repeating a sample or a number, and so an id.
+exercise.feature(
+    "a text is empty",
+    lambda given: 0 in sizes(given),
+    lambda given: with_texts(given, lambda text: text or [3]),
+)
+exercise.feature(
+    "the texts differ in length",
+    lambda given: len(set(sizes(given))) > 1,
+    lambda given: with_texts(given, lambda text: [*text, 3, 5][:2]),
+)
+exercise.feature(
+    "`batch` has a single item",
+    lambda given: len(given["batch"]) == 1,
+    lambda given: [{"batch": [own, own | {"id": own["id"] - 1}]} for own in given["batch"]],
+)
+exercise.feature(
+    "an id is above 2**24",
+    lambda given: any(abs(sample["id"]) > 2**24 for sample in given["batch"]),
+    with_small_ids,
+)
+
+
 def sizes(given: Named) -> list[int]:
     return sorted(map(length, given["batch"]), reverse=True)
 
@@ -196,8 +237,8 @@ def length_only(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "ties-by-descending-id",
-    "Texts of equal length come with the highest id first. `reverse=True` turns the whole key "
-    "round, the id included. How could you turn only the length round?",
+    "Texts of equal length come with the highest id first. `reverse=True` reverses the whole "
+    "key, the id included. How could you reverse only the length?",
     "slip",
 )
 def all_reversed(batch: list[Sample], pad_id: int = 0) -> Batch:
@@ -216,8 +257,8 @@ def sorted_then_reversed(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "large-ids-tie",
-    "Small ids settle a tie, but `2**53 - 1` and the id below it do not. Do you compare them as "
-    "float32, which cannot hold every integer above 2**24?",
+    "Small ids break a tie, but `2**53 - 1` and the id below it do not. Do you compare them "
+    "as float32, which cannot hold every integer above 2**24?",
     "slip",
 )
 def rounded_key(batch: list[Sample], pad_id: int = 0) -> Batch:
@@ -226,8 +267,8 @@ def rounded_key(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "shortest-first",
-    "The shortest text comes first, and packing wants the longest. Turn the order of the lengths "
-    "round, but not that of the ids.",
+    "The shortest text comes first, and packing wants the longest. Reverse the order of the "
+    "lengths, but not that of the ids.",
     "misses",
 )
 def ascending(batch: list[Sample], pad_id: int = 0) -> Batch:
@@ -246,8 +287,9 @@ def unsorted(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "callers-batch-changed",
-    "The call changes the list or the samples that it was given, as `batch.sort(...)` and `text "
-    "+= ...` do. The caller may still need them as they were. `sorted` and `+` make new lists.",
+    "The call mutates the list or the samples that it was given, as `batch.sort(...)` and "
+    "`text += ...` do. The caller may still need them as they were. `sorted` and `+` make new "
+    "lists.",
     "slip",
     manner="inputs",
 )

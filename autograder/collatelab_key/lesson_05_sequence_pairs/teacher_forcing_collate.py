@@ -40,17 +40,17 @@ exercise = Exercise(
     fields=("src", "src_length", "trg_in", "trg_out"),
     shrink=partial(smaller_batches, shorten=shorter),
     hints=[
-        "Add the start and the end to each target before you pad. After padding, the end of a "
+        "Add the BOS and EOS tokens to each target before you pad. After padding, the end of a "
         "column is no longer the end of its target.",
         "Make two lists of tensors from the targets, one with `start_id` in front and one with "
         "`end_id` behind. Pad each list with its own value.",
         'With `end = torch.tensor([end_id])`, `"trg_out"` is `pad_sequence([torch.cat([trg, end]) '
-        'for _, trg in batch], padding_value=-100)`. `"trg_in"` has the start first, and `pad_id` '
-        "for padding.",
+        'for _, trg in batch], padding_value=-100)`. `"trg_in"` has `start_id` first, and '
+        "`pad_id` for padding.",
     ],
-    why="The special tokens are added before padding, so the end follows each target at once. The "
-    "-100 is written as padding, and not found by comparing values, so it never hides a real "
-    "token.",
+    why="The special tokens are added before padding, so the EOS token comes directly after each "
+    "target. The -100 is written as padding, and not found by comparing values, so it never "
+    "hides a real token.",
 )
 exercise.point(
     '`"trg_in"` is `start_id` and the target, and `"trg_out"` is the target, `end_id`, then -100.',
@@ -144,8 +144,8 @@ exercise.shares(
     "slip",
     Mistake(
         "special-ids-hard-coded",
-        "The start is always 1 and the end always 2, whatever the arguments say. Another "
-        "vocabulary numbers them differently, so use `start_id` and `end_id`.",
+        "The BOS token is always 1 and the EOS token always 2, whatever the arguments say. "
+        "Another vocabulary numbers them differently, so use `start_id` and `end_id`.",
         edit=Edit(arguments=lambda _: {"start_id": 1, "end_id": 2}),
     ),
     common.argument_ignored("pad_id", name="pad-id-hard-coded"),
@@ -163,7 +163,7 @@ exercise.shares(
     "misses",
     Mistake(
         "start-and-end-swapped",
-        "The input begins with `end_id`, and the answers finish with `start_id`.",
+        'The input begins with `end_id`, and `"trg_out"` finishes with `start_id`.',
         edit=Edit(arguments=lambda g: {"start_id": g["end_id"], "end_id": g["start_id"]}),
     ),
     reshaped(*PADDED),
@@ -174,8 +174,8 @@ exercise.shares(
 
 @exercise.edit(
     "end-after-the-filler",
-    "`end_id` is in the last step of every column, so a short target has padding before its end. "
-    "Add it to each target before you pad.",
+    "`end_id` is in the last step of every column, so a short target has padding before its "
+    "EOS token. Add it to each target before you pad.",
     "misses",
 )
 def ends_late(fields: Named, given: Named) -> Named:
@@ -233,8 +233,8 @@ def given_away(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "end-added-to-the-input",
-    '`"trg_in"` has `end_id` after each target, so it is one step too long. Nothing is predicted '
-    "from the EOS token, so only the answers need it.",
+    '`"trg_in"` has `end_id` after each target, so it is one step too long. Nothing is '
+    'predicted from the EOS token, so only `"trg_out"` needs it.',
     "misses",
 )
 def both_ends(fields: Named, given: Named) -> Named:
@@ -254,8 +254,8 @@ def pads_answers(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "ignored-by-value",
-    'Every token in `"trg_out"` that equals `pad_id` becomes -100, even a real one, and even the '
-    "end when the two share an id. Pad with -100 in the first place.",
+    'Every token in `"trg_out"` that equals `pad_id` becomes -100, even a real one, and even '
+    "the EOS token when the two share an id. Pad with -100 in the first place.",
     "slip",
 )
 def compares_with_pad(fields: Named, given: Named) -> Named:
@@ -265,8 +265,8 @@ def compares_with_pad(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "ignore-index-in-the-input",
-    '`"trg_in"` is padded with -100, and an embedding has no such token. Only the answers take '
-    "-100. What should the input be padded with?",
+    '`"trg_in"` is padded with -100, and an embedding has no such token. Only `"trg_out"` '
+    "takes -100. What should the input be padded with?",
     "misses",
 )
 def ignores_input(fields: Named, given: Named) -> Named:
@@ -286,8 +286,8 @@ def counts_non_pad(fields: Named, given: Named) -> Named:
 @exercise.edit(
     "end-left-in-the-input",
     'A short target keeps `end_id` in `"trg_in"`, as happens when one padded tensor is sliced '
-    "twice. Much code does that, and no harm comes of it, but this contract wants `pad_id` there. "
-    "Build the input from the start and the target alone.",
+    "twice. Much code does that, and it does no harm, but this contract wants `pad_id` "
+    "there. Build the input from `start_id` and the target only.",
     "slip",
     convention=True,
 )

@@ -223,8 +223,8 @@ def all_values(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "silence-taken-for-filler",
-    "The lengths leave out the steps that are 0, but real sound has silence in it. Measure each "
-    "waveform's shape before you pad.",
+    "The lengths leave out the steps that are 0, but real audio has silence in it. Measure "
+    "each waveform's shape before you pad.",
     "slip",
 )
 def counts_non_zero(fields: Named, given: Named) -> Named:
@@ -242,7 +242,7 @@ def first_channel(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "rates-not-checked",
-    "Recordings of different sample rates are batched without complaint, so a model would hear "
+    "Recordings of different sample rates are batched with no error, so a model would hear "
     "some at the wrong speed. Compare the rates, and raise `ValueError`.",
     "slip",
 )

@@ -55,7 +55,7 @@ exercise = Exercise(
         "`len(volume)`.",
     ],
     why="float32 holds every int16 exactly, so converting first loses nothing, and no sample or "
-    "pad value is squeezed into another sample's dtype. The depths come from the shapes, since any "
+    "pad value is cast to another sample's dtype. The depths come from the shapes, since any "
     "value can be real data.",
 )
 exercise.point(

@@ -26,12 +26,12 @@ exercise = Exercise(
     points=2,
     shrink=fewer_rows(0),
     hints=[
-        "Put the first window down. How many steps are left after it, and how many hops fit in "
+        "Start with the first window. How many steps are left after it, and how many hops fit in "
         "those?",
         "After the first window there are `lengths - window` steps, and each whole `hop` of them "
         "gives one more frame. Then see what your formula makes of a length of 0.",
         "`(lengths - window) // hop + 1` is right whenever a window fits. For a very short "
-        "recording it goes below 0, which `.clamp(min=0)` mends.",
+        "recording it goes below 0, which `.clamp(min=0)` fixes.",
     ],
     why="The first window takes `window` steps, and each further one takes `hop` more. Floor "
     "division keeps the counts exact and in int64. The same formula gives the length after a "
@@ -40,7 +40,7 @@ exercise = Exercise(
 exercise.point("Each count is the number of whole windows that fit, starting `hop` steps apart.")
 exercise.clause("If no window fits, the count is 0.", groups=["short recordings"])
 exercise.clause(
-    "The count is exact, for any `window` and `hop` and for hours of sound.", groups=["edges"]
+    "The count is exact, for any `window` and `hop` and for hours of audio.", groups=["edges"]
 )
 exercise.feature(
     "a recording is shorter than the window",
@@ -102,8 +102,8 @@ def with_where(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 @exercise.mistake(
     "window-left-out",
-    "This is the length divided by `hop`, which takes no account of `window`. The last frames "
-    "would reach into the padding. Where does the last whole window start?",
+    "This is the length divided by `hop`, which ignores `window`. The last frames would reach "
+    "into the padding. Where does the last whole window start?",
     "misses",
 )
 def by_hop(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -112,8 +112,8 @@ def by_hop(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 @exercise.mistake(
     "every-start-counted",
-    "This is the length divided by `hop`, plus one, which takes no account of `window`. A frame "
-    "counts only if all of it fits. Where does the last whole window start?",
+    "This is the length divided by `hop`, plus one, which ignores `window`. A frame counts "
+    "only if all of it fits. Where does the last whole window start?",
     "misses",
 )
 def every_start(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -142,8 +142,8 @@ def by_window(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 @exercise.mistake(
     "first-frame-not-counted",
-    "The counts are one too few: they count the hops between frames. How many frames has a "
-    "recording of exactly one window?",
+    "The counts are one too few: they count the hops between frames. How many frames does a "
+    "recording of exactly one window have?",
     "misses",
 )
 def hops_only(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -152,8 +152,9 @@ def hops_only(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 @exercise.mistake(
     "hops-counted-and-never-clamped",
-    "This is the number of hops after the first window, which is one fewer than the frames, and "
-    "is negative where no window fits. How many frames has a recording of exactly one window?",
+    "This is the number of hops after the first window, which is one fewer than the frames, "
+    "and is negative where no window fits. How many frames does a recording of exactly one "
+    "window have?",
     "misses",
 )
 def unclamped_hops(lengths: Tensor, window: int, hop: int) -> Tensor:
@@ -162,7 +163,7 @@ def unclamped_hops(lengths: Tensor, window: int, hop: int) -> Tensor:
 
 @exercise.edit(
     "negative-count",
-    "A recording that is much shorter than the window gets fewer than no frames. What is the "
+    "A recording that is much shorter than the window gets a negative count. What is the "
     "least that a count can be?",
     "slip",
 )
@@ -197,8 +198,9 @@ def never_zero(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "counted-in-float32",
-    "The count for an hour of sound is one too high, as it is in float32, which cannot hold every "
-    "integer above 2**24. `/` turns integers into float32. Which division stays in integers?",
+    "The count for an hour of audio is one too high, as it is in float32, which cannot hold "
+    "every integer above 2**24. `/` turns integers into float32. Which division stays in "
+    "integers?",
     "slip",
 )
 def true_division(fields: Named, given: Named) -> Named:
@@ -208,10 +210,10 @@ def true_division(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "truncation-towards-zero-in-float32",
-    "A recording that is a little shorter than the window gets one frame, and an hour of sound "
-    "gets one too many. `.long()` truncates towards zero, so -0.3 becomes 0, and `/` works in "
-    "float32, which cannot hold every integer above 2**24. Which division rounds down, and stays "
-    "in integers?",
+    "A recording that is a little shorter than the window gets one frame, and an hour of "
+    "audio gets one too many. `.long()` truncates towards zero, so -0.3 becomes 0, and `/` "
+    "works in float32, which cannot hold every integer above 2**24. Which division rounds "
+    "down, and stays in integers?",
     "slip",
 )
 def divided_then_cast(fields: Named, given: Named) -> Named:
@@ -241,7 +243,7 @@ def strictly_inside(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "lengths-changed-in-place",
-    "The call writes into `lengths`, as `-=` and `//=` do. The batch still needs them for its "
+    "The call mutates `lengths`, as `-=` and `//=` do. The batch still needs them for its "
     "waveforms, so make a new tensor.",
     "slip",
     manner="inputs",

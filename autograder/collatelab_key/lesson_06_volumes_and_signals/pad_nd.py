@@ -44,9 +44,9 @@ exercise = Exercise(
         "Tensor `i` goes at `corner = (i, *(slice(0, size) for size in tensor.shape))`. Set "
         "`padded[corner] = tensor` and `mask[corner] = True`.",
     ],
-    why="A tuple of slices serves any number of dimensions, and lists them in their own order, so "
-    "there are no amounts to reverse. One index writes both the data and the mask, so they cannot "
-    "disagree.",
+    why="A tuple of slices works for any number of dimensions, and lists them in their own order, "
+    "so there are no amounts to reverse. One index writes both the data and the mask, so "
+    "they cannot disagree.",
 )
 exercise.point(
     "`padded[i]` holds tensor `i` at the start of every dimension, however many there are.",
@@ -179,8 +179,9 @@ def axis_order(tensors: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "shape-of-one-sample",
-    "It raises when no one tensor is the largest on every dimension. Do you take `max` of whole "
-    "shapes? That picks one of them. Take the greatest size on each dimension separately.",
+    "It raises an error when no one tensor is the largest on every dimension. Do you take "
+    "`max` of whole shapes? That picks one of them. Take the greatest size on each dimension "
+    "separately.",
     "misses",
 )
 def greatest_shape(tensors: list[Tensor], pad_value: float = 0) -> Padded:
@@ -194,8 +195,8 @@ def greatest_shape(tensors: list[Tensor], pad_value: float = 0) -> Padded:
 
 @exercise.mistake(
     "two-dimensions-only",
-    "It raises `ValueError` unless the tensors have exactly two dimensions. Do you unpack a shape "
-    "into two names? A tuple of slices serves any number.",
+    "It raises `ValueError` unless the tensors have exactly two dimensions. Do you unpack a "
+    "shape into two names? A tuple of slices works for any number.",
     "misses",
 )
 def matrices_only(tensors: list[Tensor], pad_value: float = 0) -> Padded:

@@ -214,7 +214,7 @@ def binary(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "matrix-transposed",
-    "Each matrix is transposed, which turns every one-way edge round. Keep its rows as rows.",
+    "Each matrix is transposed, which reverses every one-way edge. Keep its rows as rows.",
     "slip",
 )
 def transposed(fields: Named, given: Named) -> Named:
@@ -234,8 +234,9 @@ def padded_in_front(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "matrix-padded-on-one-axis",
-    "It raises whenever the graphs differ in size, as `torch.stack` does on tensors of different "
-    "shapes. Are the features padded, and have each matrix's columns grown as well as its rows?",
+    "It raises an error whenever the graphs differ in size, as `torch.stack` does on tensors "
+    "of different shapes. Are the features padded, and is each matrix padded in its columns "
+    "as well as its rows?",
     "no-work",
 )
 def rows_only(batch: list[Triple]) -> Batch:

@@ -129,7 +129,7 @@ def only_features_stacked(batch: list[Triple]) -> Lists:
 
 @exercise.edit(
     "stacked-when-sizes-agree",
-    "Graphs of one size are stacked. Return lists every time, so that a model need not cope with "
+    "Graphs of one size are stacked. Return lists every time, so that a model need not handle "
     "two kinds of batch.",
     "slip",
 )

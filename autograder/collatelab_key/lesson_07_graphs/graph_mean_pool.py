@@ -42,14 +42,17 @@ exercise = Exercise(
         "`torch.bincount(batch)` counts the nodes of each graph, and its length is `B`. "
         "`index_add` on a `[B, F]` tensor of zeros gives the sums.",
         "`sums = x.new_zeros(len(sizes), x.shape[1]).index_add(0, batch, x)`. Divide by `sizes[:, "
-        "None]`, so that each count meets a row.",
+        "None]`, so that there is one count for each row.",
     ],
     why="`index_add` adds every row into its graph's place, with no loop, and gradients flow "
-    "through it. The counts need a dimension of size 1, or they would meet the features.",
+    "through it. The counts need a dimension of size 1, or broadcasting would match them with "
+    "the features.",
 )
 exercise.point("Row `i` is the mean of the rows of `x` that belong to graph `i`.")
 exercise.clause("Gradients flow back to `x`.", groups=["gradients"])
-exercise.clause("Any number of graphs, nodes and features will do, from 1 up.", groups=["edges"])
+exercise.clause(
+    "There may be any number of graphs, nodes and features, from 1 up.", groups=["edges"]
+)
 
 
 def owners(sizes: list[int]) -> Tensor:
@@ -148,8 +151,8 @@ def sums(x: Tensor, batch: Tensor) -> Tensor:
 
 @exercise.mistake(
     "one-count-for-the-batch",
-    "Every sum is divided by the number of nodes in the whole batch, so a graph's result depends "
-    "on its neighbours. Count each graph's own nodes.",
+    "Every sum is divided by the number of nodes in the whole batch, so a graph's result "
+    "depends on the rest of its batch. Count each graph's own nodes.",
     "misses",
 )
 def all_nodes(x: Tensor, batch: Tensor) -> Tensor:
@@ -220,8 +223,9 @@ def one_too_few(x: Tensor, batch: Tensor) -> Tensor:
 
 @exercise.mistake(
     "cut-off-from-gradients",
-    "When `x` requires gradients, the call or its `backward()` raises, so no model could train "
-    "through it. Is there a `detach`, a trip through a list or NumPy, or an in-place write?",
+    "When `x` requires gradients, the call or its `backward()` raises an error, so no model "
+    "could train through it. Is there a `detach`, a conversion to a list or to NumPy, or an "
+    "in-place write?",
     "slip",
 )
 def detached(x: Tensor, batch: Tensor) -> Tensor:

@@ -58,8 +58,8 @@ exercise = Exercise(
         'ptr[i]`. `joined["y"].tolist()` gives Python floats.',
     ],
     why="`y` has an entry for every graph, with edges or without, so the loop misses none. A mask "
-    "that picks no columns leaves `[2, 0]` by itself. The offset that is taken away is the one "
-    "that was added, `ptr[i]`, whichever nodes the edges happen to mention.",
+    "that picks no columns leaves `[2, 0]` by itself. The offset that is subtracted is the "
+    "one that was added, `ptr[i]`, whichever nodes the edges happen to mention.",
 )
 exercise.point(
     "Each graph gets its own nodes and edges, with its nodes numbered from 0 again.",

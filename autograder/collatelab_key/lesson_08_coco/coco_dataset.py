@@ -74,7 +74,9 @@ def read(answer: Any, images: Images, objects: Objects, index: int) -> Record:
         length = attempt(len, ds)
         image, target = ds[index]
     fields = {f'target["{key}"]': attempt(lambda key: target[key], key) for key in KEYS}
-    return {"len(ds)": length, "image": image, "sorted(target)": attempt(sorted, target), **fields}
+    # A fault breaks the clause of its first wrong field, so the count and the id go first.
+    which = {"len(ds)": length, 'target["image_id"]': fields['target["image_id"]']}
+    return which | {"image": image, "sorted(target)": attempt(sorted, target), **fields}
 
 
 def paste_read(images: Images, objects: Objects, index: int) -> str:
@@ -120,10 +122,21 @@ exercise.point(
     'target["labels"]',
     'target["masks"]',
 )
-exercise.clause(
-    "Every image counts, grey or empty, in order of id, and every annotation is kept as it is.",
-    groups=["what real files hold"],
-)
+for words, *fields in [
+    ("Every image is counted and can be read, even one with no objects.", "len(ds)"),
+    ("The images are in ascending order of id.", 'target["image_id"]'),
+    ("`image` is a `uint8` RGB tensor, even for a grey file.", "image"),
+    (
+        "There is a box for each of the `N` annotations, which may be 0, and no box is rounded or "
+        "clipped.",
+        'target["boxes"]',
+    ),
+    ('`"labels"` holds each `category_id`, as it is.', 'target["labels"]'),
+    ('`"iscrowd"` is `True` for a crowd.', 'target["iscrowd"]'),
+    ('`"masks"` is `True` where `annToMask` gives 1.', 'target["masks"]'),
+    ("An image may have no objects, be grey, or have a crowd.",),
+]:
+    exercise.clause(words, *fields, groups=["what real files hold"])
 exercise.clause("A path may be a `str`, and indices work as in a list.", groups=["indices"])
 exercise.clause("`transform(image, target)` is called once at every read.", groups=["transform"])
 exercise.clause("An image file is opened only when its sample is read.", groups=["laziness"])
@@ -441,8 +454,9 @@ def floats(image: Tensor) -> Tensor:
 
 @exercise.mistake(
     "fails-without-objects",
-    "Reading raises when an image has no objects. Is `torch.stack` given an empty list, or is an "
-    "empty tensor reshaped with -1? What shape should each tensor have when N is 0?",
+    "Reading raises an error when an image has no objects. Is `torch.stack` given an empty "
+    "list, or is an empty tensor reshaped with -1? What shape should each tensor have when N "
+    "is 0?",
     "slip",
 )
 class NeedsObjects(Reference):

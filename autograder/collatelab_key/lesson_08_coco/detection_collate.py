@@ -173,7 +173,7 @@ def floats(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "stacked-when-sizes-agree",
-    "Images of one size are stacked. Keep a list every time, so that a model need not cope with "
+    "Images of one size are stacked. Keep a list every time, so that a model need not handle "
     "two kinds of batch.",
     "slip",
 )

@@ -47,8 +47,9 @@ exercise = Exercise(
         "The new box is `(W - x2, y1, W - x1, y2)`. Put it in a copy of the dict: "
         '`target | {"boxes": ...}`.',
     ],
-    why="Mirroring swaps left and right, so the two x values change places as well as value. The "
-    "result goes into a new dict, which keeps the other keys and leaves the caller's alone.",
+    why="Mirroring swaps left and right, so the two x values change places and get new values. "
+    "The result goes into a new dict, which keeps the other keys and leaves the caller's "
+    "alone.",
 )
 exercise.point("The boxes are mirrored, and still have the left edge first.", "target")
 exercise.point("The image is mirrored from left to right, like its target.", "image", "target")
@@ -165,7 +166,7 @@ def moved_right(fields: Named, shift: int) -> Named:
 
 @exercise.edit(
     "boxes-left-behind",
-    "The boxes stay where they were, so they describe a picture that is gone. Where does a flip "
+    "The boxes stay where they were, so they no longer match the image. Where does a flip "
     "send `x`?",
     "no-work",
 )
@@ -217,7 +218,7 @@ def pixel_indices(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "boxes-clipped",
-    "A box that passes the image's side is cut back to it. The contract leaves it whole.",
+    "A box that passes the image's side is clipped. The contract leaves it whole.",
     "slip",
 )
 def clipped(fields: Named, given: Named) -> Named:
@@ -228,7 +229,7 @@ def clipped(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "masks-left-behind",
-    "The object masks are not flipped. Mirror them as the image is to be mirrored.",
+    "The segmentation masks are not flipped. Mirror them from left to right, like the image.",
     "slip",
 )
 def old_masks(fields: Named, given: Named) -> Named:
@@ -237,7 +238,8 @@ def old_masks(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "masks-upside-down",
-    "The object masks are flipped from top to bottom. Which dimension of `[N, H, W]` is the width?",
+    "The segmentation masks are flipped from top to bottom. Which dimension of `[N, H, W]` is "
+    "the width?",
     "slip",
 )
 def masks_upside_down(fields: Named, given: Named) -> Named:
@@ -274,7 +276,7 @@ def moved_keys_only(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "masks-required",
-    'A target without `"masks"` raises `KeyError`. Do you look whether the key is there?',
+    'A target without `"masks"` raises `KeyError`. Do you check whether the key is there?',
     "slip",
     form=True,
 )

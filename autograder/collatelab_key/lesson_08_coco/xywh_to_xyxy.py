@@ -104,8 +104,8 @@ def crossed(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "converted-the-other-way",
-    "The corner is taken away from the last two columns, which turns xyxy into xywh. Where does a "
-    "box that starts at `x` and is `w` wide end?",
+    "The corner is subtracted from the last two columns, which turns xyxy into xywh. Where "
+    "does a box that starts at `x` and is `w` wide end?",
     "misses",
 )
 def subtracted(fields: Named, given: Named) -> Named:
@@ -126,7 +126,7 @@ def xxyy(fields: Named, given: Named) -> Named:
 @exercise.edit(
     "last-pixel-for-edge",
     "The far corner is one short. Some formats name the last pixel inside the box, but here a "
-    "coordinate is an edge. What should `x2 - x1` come to?",
+    "coordinate is an edge. What should `x2 - x1` be?",
     "slip",
     convention=True,
 )
