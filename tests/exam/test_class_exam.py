@@ -117,14 +117,14 @@ def test_handouts_hold_no_seed_solution_or_other_students_contract(sat):
     assert not [name for name in shared if "/exam/" in name or name.endswith(".ipynb")]
     common = "\n".join(shared.values())
     assert (
-        "**Cutting.**" not in common
+        "**Truncation.**" not in common
         and "wanted = {" not in shared["exam/collatelab/_bundled/handout.json"]
     )
     for student in STUDENTS:
         notebook = handed_out(sat, student)
         nbformat.validate(notebook)
         text = json.dumps(notebook)
-        assert text.count("**Cutting.**") == 3 and "Hint 1" not in text
+        assert text.count("**Truncation.**") == 3 and "Hint 1" not in text
         assert [other for other in STUDENTS if f"`{other}`" in text] == [student]
         for secret in (str(SEED), "sorted(batch, key", "repeat_interleave(counts)"):
             assert secret not in text + common

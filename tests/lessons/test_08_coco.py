@@ -23,7 +23,7 @@ from collatelab_key.lesson_08_coco import (
     pad_boxes,
     xywh_to_xyxy,
 )
-from support.notebooks import cell, run, solved, text_of, untouched
+from support.notebooks import answered, cell, run, text_of, untouched
 from support.wrong_answers import is_in_band, verdict
 
 LESSON = catalog.find_lesson("08")
@@ -282,6 +282,6 @@ def test_each_surprise_of_a_real_file_breaks_a_clause_of_its_own(name, words):
 def test_run_all_with_only_the_dataset_solved_draws_its_samples(tmp_path):
     notebook = untouched("08_coco")
     for name in ("xywh_to_xyxy", "CocoDataset"):
-        cell(notebook, f"answer-{name}").source = cell(solved("08_coco"), f"answer-{name}").source
+        cell(notebook, f"answer-{name}").source = cell(answered("08_coco"), f"answer-{name}").source
     [flipped] = [each for each in run(notebook, tmp_path).cells if "= photos[2]" in each.source]
     assert "Skipped" not in text_of(flipped)

@@ -65,10 +65,11 @@ Write `collate_texts(batch)`, which sorts, truncates and pads variable-length te
   integers may be 0, negative, or as large as `2**53 - 1`. Ids and labels arrive exactly as
   they were.
 {ORDER.prose(contract)}
-- **Truncation.** A text of more than {limit} tokens keeps only its {keep} {limit}, in their order.
-- **Padding.** `L` is the longest text's length after truncation (0 if all are empty). Padding
-  goes {SIDE.words(contract)} each shorter text. The pad id is {pad}, which may also occur
-  inside a text.
+- **Truncation.** A text of more than {limit} tokens keeps only its {keep} {limit},
+  in their order.
+- **Padding.** `L` is the longest text's length after truncation (0 if all are empty).
+  Padding goes {SIDE.words(contract)} each shorter text. The pad id is {pad}, which may
+  also occur inside a text.
 - **Returns** a dict of tensors, with exactly the keys in the table.
 {common.NO_SIDE_EFFECTS}
 

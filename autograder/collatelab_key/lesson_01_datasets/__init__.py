@@ -1,1 +1,1 @@
-"""Map-style and iterable data sets."""
+"""Map-style and iterable-style datasets."""

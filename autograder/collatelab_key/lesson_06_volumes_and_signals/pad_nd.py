@@ -15,7 +15,7 @@ Padded = tuple[Tensor, Tensor]
 
 
 def grown(tensors: list[Tensor], value: float) -> Tensor:
-    """Add filler to one axis at a time."""
+    """Pad one dimension at a time."""
     for axis in range(tensors[0].ndim):
         greatest = max(tensor.shape[axis] for tensor in tensors)
         shapes = [
