@@ -105,7 +105,7 @@ labels = {common.labels_code(contract)}
         f"{MASK.words(contract)}. Test for a missing label with `is None`.",
     ]
     why = (
-        "Sorting the samples first gives every field one order. The mask comes from the lengths, so "
+        "Sorting whole samples gives every field one order. The mask comes from the lengths, so "
         f"it stays right when {pad} is also a real token. The stated dtype survives empty texts."
     )
     return Task(prose, solution, hints, why)
