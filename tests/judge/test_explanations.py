@@ -59,6 +59,14 @@ def test_a_tie_is_not_blamed_for_what_the_second_sample_brings_with_it():
     assert "one size" not in (verdict(answer["exercise"], answer["code"]).condition or "")
 
 
+def test_answers_that_behave_alike_share_a_diagnosis_and_keep_their_own_lines():
+    first = pad(after="padded = padded.squeeze(0)")
+    second = pad("pass\n    pass", "padded = torch.squeeze(padded, 0)")
+    assert first.mistakes == second.mistakes == ["dimension-lost"]
+    assert second.line.number == first.line.number + 1
+    assert "dimension-lost" not in pad(after="padded = padded.float()").mistakes
+
+
 def test_a_broken_property_marks_the_line_that_made_what_it_checked():
     result = verdict(
         "shuffled_indices",

@@ -1,6 +1,7 @@
 import collections
 import contextlib
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis.extra import numpy as arrays
 from collatelab.core.values import wire
 from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import Opaque, Raised, ResultTooLarge, freeze
+from collatelab.runtime.observe import pack
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -107,3 +109,18 @@ def test_a_result_past_a_limit_is_refused_before_it_is_copied():
     for value in [loop, doubling, *huge]:
         with pytest.raises(ResultTooLarge):
             freeze(value)
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.arange(12).view(3, 4).T,
+        torch.arange(12.0)[3::2],
+        torch.tensor([True]).expand(2, 3),
+        torch.empty(0, 3, dtype=torch.uint8),
+    ],
+)
+def test_an_input_reaches_the_answer_with_its_own_strides(tensor):
+    _, (arrived,), _ = pickle.loads(pack(None, (tensor,), {}))
+    assert (arrived.dtype, arrived.stride()) == (tensor.dtype, tensor.stride())
+    assert torch.equal(arrived, tensor)

@@ -12,6 +12,7 @@ from collatelab.judge.faults import field_names
 from collatelab.judge.features import features_of
 from collatelab.judge.outcomes import Outcome, Runner, run_cases
 from collatelab.judge.prediction import predicted
+from collatelab.judge.recent import Recent
 from collatelab.judge.relations import compared
 from collatelab.judge.shrinking import is_in_contract
 
@@ -19,6 +20,8 @@ _MOST_TRIED = 4
 _MOST_WITNESSES, _LARGEST_WITNESS = 5, 4000  # bytes
 # Of the cases that have a feature, this share must fail, or it explains too little.
 _LEAST_FAILING = 0.5
+
+_changed: Recent[list[Case]] = Recent(256)
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,12 @@ def _holds(feature: Feature, case: Case) -> bool:
 
 
 def _without(feature: Feature, shown: Case) -> list[Case]:
+    if (cases := _changed.get((feature.words, shown))) is None:
+        cases = _changed.put((feature.words, shown), _changes_of(feature, shown))
+    return cases
+
+
+def _changes_of(feature: Feature, shown: Case) -> list[Case]:
     try:
         cases = [shown.with_arguments(changes) for changes in feature.without(shown.arguments)]
         cases = [case for case in cases if case.paste and not _holds(feature, case)]

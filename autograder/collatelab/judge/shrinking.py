@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from collatelab.core.values.plain import Raised
 from collatelab.core.values.shrinking import shrunk
@@ -42,6 +43,7 @@ def shrink(outcome: Outcome, name: str, mistake: Mistake | None, runner: Runner)
     return shrunk(outcome, smaller, lambda each: shows(each.case) and is_in_contract(each.case))
 
 
+@lru_cache(maxsize=128)  # and so the key's outputs on them, for the next answer that fails there
 def smaller_cases(case: Case) -> list[Case]:
     """A property may hold only of large inputs, so such a group shrinks only by its own rule."""
     exercise, group = case.exercise, case.group

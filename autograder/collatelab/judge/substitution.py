@@ -5,24 +5,30 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from collatelab.core.result import ExerciseResult
-from collatelab.core.values.plain import Plain, Raised, thaw
+from collatelab.core.values import wire
+from collatelab.core.values.plain import Plain, Raised, errors_in, thaw
 from collatelab.course.assignment import Assignment
-from collatelab.course.exercise import Answer, Exercise
+from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import draw_cases
 from collatelab.judge.defaults import DEFAULT_SEED
 from collatelab.judge.outcomes import Runner
+from collatelab.judge.recent import Recent
 from collatelab.judge.verdict import examine
 from collatelab.notebook.solutions import starter
 from collatelab.runtime.observe import Observation, Request, Trial, pack
 from collatelab.runtime.stopped import Stopped
-from collatelab.runtime.substitutes import call_key, survives_the_trip
+from collatelab.runtime.substitutes import call_key, call_reference, survives_the_trip
 
 # A call's arguments may come from another call's result, and each such step takes a round.
 _MOST_ROUNDS = 6
 _MOST_CALLS = 5000
+_LARGEST_KEPT = 20_000  # bytes
+
+_Call = tuple[str, str]  # an exercise, and the key of its arguments
+# Most of a class makes the same calls.
+_results: Recent[tuple[Plain]] = Recent(2000)
 
 
 def examine_in(
@@ -96,17 +102,28 @@ class _Substituting:
             asked = self._unknown(seen)
             if not asked:
                 break
-            trials = tuple(self._trial(name, *arguments) for (name, _), arguments in asked.items())
-            try:
-                outputs = [each.output for each in self._references(Request(trials))]
-            except Stopped as stop:
-                raise Stopped(stop.status, str(stop), None) from None
-            for (name, key), output in zip(asked, outputs, strict=True):
+            for (name, key), output in self._right_results(asked).items():
                 self._tables[name][key] = (output,) if self._is_usable(name, output) else None
         return seen
 
-    def _unknown(self, seen: Sequence[Observation]) -> dict[tuple[str, str], list[Plain]]:
-        asked: dict[tuple[str, str], list[Plain]] = {}
+    def _right_results(self, asked: dict[_Call, list[Plain]]) -> dict[_Call, Plain]:
+        known = {call: _results.get((self._keys[call[0]], call[1])) for call in asked}
+        found = {call: result[0] for call, result in known.items() if result}
+        if new := [call for call in asked if call not in found]:
+            trials = tuple(self._trial(call[0], *asked[call]) for call in new)
+            try:
+                seen = self._references(Request(trials))
+            except Stopped as stop:
+                raise Stopped(stop.status, str(stop), None) from None
+            for (name, key), each in zip(new, seen, strict=True):
+                found[name, key] = each.output
+                # An error may be that one process's, such as a lack of memory.
+                if not errors_in(each.output) and len(wire.encode(each.output)) < _LARGEST_KEPT:
+                    _results.put((self._keys[name], key), (each.output,))
+        return found
+
+    def _unknown(self, seen: Sequence[Observation]) -> dict[_Call, list[Plain]]:
+        asked: dict[_Call, list[Plain]] = {}
         room = _MOST_CALLS - sum(map(len, self._tables.values()))
         for each in seen:
             for entry in each.asked if isinstance(each.asked, list) else ():
@@ -118,7 +135,7 @@ class _Substituting:
         return asked
 
     def _trial(self, name: str, args: Plain, kwargs: Plain) -> Trial:
-        probe = partial(_call_reference, self._keys[name].reference)
+        probe = partial(call_reference, self._keys[name].reference)
         return Trial(pack(probe, (thaw(args), thaw(kwargs)), {}), 0)
 
     def _is_usable(self, name: str, output: Plain) -> bool:
@@ -127,7 +144,3 @@ class _Substituting:
             return survives_the_trip(output)
         promised = (case.call.raises for case in draw_cases(self._keys[name]))
         return any(kind and kind.__name__ in output.types for kind in promised)
-
-
-def _call_reference(reference: Answer, _: object, args: Any, kwargs: Any) -> Any:
-    return reference(*args, **kwargs)

@@ -1,10 +1,12 @@
 """Examine one answer."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from collatelab.core.result import Evidence, ExerciseResult, ExerciseStatus, not_attempted
-from collatelab.core.values.plain import errors_in
+from collatelab.core.values import wire
+from collatelab.core.values.plain import Plain, Raised, errors_in
 from collatelab.course.exercise import Exercise
 from collatelab.judge.cases import draw_cases
 from collatelab.judge.clauses import Rubric
@@ -15,10 +17,13 @@ from collatelab.judge.evidence import call_text
 from collatelab.judge.explanation import explain, stub_left_in
 from collatelab.judge.field_credit import field_score, group_results, points_for
 from collatelab.judge.outcomes import Outcome, Runner, Unfinished, run_past_stops
+from collatelab.judge.recent import Recent
 from collatelab.judge.shrinking import smallest
 
 # Each spawned worker imports torch, which alone takes seconds.
 _SLOW_TIMEOUT_FACTOR = 18
+
+_diagnoses: Recent[Diagnosis] = Recent(256)
 
 
 def time_limit(exercise: Exercise, timeout: float = DEFAULT_TIMEOUT) -> float:
@@ -86,7 +91,14 @@ def _diagnosis(exercise: Exercise, outcomes: Sequence[Outcome]) -> Diagnosis:
     # What an answer with a memory gives depends on the order of the cases, and so proves nothing.
     if "state" in exercise.manners and any(o.side_effect("state") for o in outcomes):
         return Diagnosis((), tuple((o.case, name) for o in outcomes for name in o.faults))
-    return diagnose(exercise, outcomes)
+    behaviour = exercise, *((outcome.case, _digest(outcome.seen.output)) for outcome in outcomes)
+    return _diagnoses.get(behaviour) or _diagnoses.put(behaviour, diagnose(exercise, outcomes))
+
+
+def _digest(output: Plain) -> bytes:
+    """A diagnosis never reads a traceback, which quotes the student's own lines."""
+    output = replace(output, frames="") if isinstance(output, Raised) else output
+    return hashlib.sha256(wire.encode(output)).digest()
 
 
 def _is_only_a_convention(diagnosis: Diagnosis) -> bool:

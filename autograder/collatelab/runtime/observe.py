@@ -96,12 +96,12 @@ def observe(
             with watch.watching(), tracer.tracing() if tracer else contextlib.nullcontext():
                 output = _call(answer, probe, args, kwargs, trial.seed)
             outputs.append(output)
-            seen = Observation(_frozen(output), printed.take(), watch.seen, change())
-            observations.append(replace(seen, trace=tracer and tracer.record, asked=asked[:]))
+            seen = _frozen(output), printed.take(), watch.seen, change()
+            observations.append(Observation(*seen, trace=tracer and tracer.record, asked=asked[:]))
             asked.clear()
         for position, output in enumerate(outputs):
-            later = _change(observations[position].output, _frozen(output))
-            observations[position] = replace(observations[position], changed_later=later)
+            if later := _change(observations[position].output, _frozen(output)):
+                observations[position] = replace(observations[position], changed_later=later)
 
         for position, trial in enumerate(request.trials):
             if trial.repeat:
@@ -163,11 +163,21 @@ def _input_change(before: Plain, inputs: Any) -> str:
 class _Packer(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # torch's own pickling of a small tensor takes longer than checking it does.
-        is_simple = type(value) is torch.Tensor and value.is_contiguous() and value.numel() > 0
-        if is_simple and not value.requires_grad and value.dtype != torch.bfloat16:
+        is_simple = type(value) is torch.Tensor and value.layout == torch.strided
+        if not is_simple or value.requires_grad or value.dtype == torch.bfloat16:
+            return super().reducer_override(value)
+        form = tuple(value.shape), value.stride()
+        if value.numel() == 0:
+            return partial(torch.empty_strided, dtype=value.dtype), form
+        if value.is_contiguous():
             array = value.numpy()
             return _unpack_tensor, (array.tobytes(), array.dtype.name, array.shape)
-        return super().reducer_override(value)
+        whole = value.new_empty(0).set_(value.untyped_storage())
+        return _unpack_view, (whole, *form, value.storage_offset())
+
+
+def _unpack_view(whole: torch.Tensor, shape: Any, strides: Any, offset: int) -> torch.Tensor:
+    return whole.as_strided(shape, strides, offset)
 
 
 def _unpack_tensor(raw: bytes, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:

@@ -22,6 +22,11 @@ def call_key(arguments: Plain) -> str:
     return hashlib.sha256(wire.encode(arguments)).hexdigest()
 
 
+def call_reference(reference: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    """A probe. It is here because the process that runs it has this module loaded already."""
+    return reference(*args, **kwargs)
+
+
 def survives_the_trip(value: Plain) -> bool:
     """An instance of a class would arrive as something else."""
     return not any(isinstance(part, Opaque | Record) for part in parts_of(value))

@@ -36,11 +36,11 @@ class Difference:
 
 def first_difference(want: Plain, got: Plain, tolerance: float = 0.0) -> Difference | None:
     """Nothing is broadcast or cast. A list and a tuple are alike, and NaN equals NaN."""
-    if isinstance(want, list | tuple) and isinstance(got, Record) and got.is_tuple:
+    if type(got) is Record and got.is_tuple and isinstance(want, list | tuple):
         got = tuple(got.fields.values())
+    if type(want) is Array and type(got) is Array and want.kind == got.kind:
+        return _arrays(want, got, tolerance)
     match want, got:
-        case Array(), Array() if want.kind == got.kind:
-            return _arrays(want, got, tolerance)
         case list() | tuple(), list() | tuple():
             return _sequences(want, got, tolerance)
         case dict(), dict():

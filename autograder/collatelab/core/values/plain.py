@@ -104,6 +104,8 @@ def errors_in(value: Plain) -> list[Raised]:
 
 def is_small_ints(items: Sequence[Any]) -> bool:
     """Token ids are most of what is copied and compared, so they get a path with no Python loop."""
+    if not items or type(items[0]) is not int:
+        return False
     return set(map(type, items)) == {int} and min(items) >= -(2**63) and max(items) < 2**63
 
 
@@ -122,12 +124,20 @@ class _Freezer:
             raise ResultTooLarge(f"the result is larger than {self.most_bytes // 2**20} MB")
 
     def copy(self, value: Any, depth: int) -> Plain:
-        if value is None or type(value) in (bool, float):
-            return value
-        if type(value) is torch.Tensor:  # the commonest case first
+        kind = type(value)  # the commonest come first, and by exact type, which is quickest
+        if kind is torch.Tensor:
             return self.tensor(value)
+        if value is None or kind is bool or kind is float:
+            return value
         if depth > MAX_DEPTH:
             raise ResultTooLarge(f"the result contains itself, or is nested over {MAX_DEPTH} deep")
+        if kind is list or kind is tuple:
+            return self.sequence(value, depth + 1)
+        if kind is dict:
+            return self.mapping(value, depth + 1)
+        if kind is str:
+            self.spend(size=len(value))
+            return value
         if isinstance(value, int):
             return int.__index__(value) if value.bit_length() <= 256 else Opaque("huge int")
         if isinstance(value, torch.Tensor):
@@ -148,20 +158,26 @@ class _Freezer:
             return value
         return self.container(value, depth + 1)
 
+    def sequence(self, value: Any, depth: int) -> Plain:
+        self.spend(items=len(value))
+        items = list(value) if is_small_ints(value) else [self.copy(i, depth) for i in value]
+        return items if isinstance(value, list) else tuple(items)
+
+    def mapping(self, value: Any, depth: int) -> Plain:
+        self.spend(items=len(value))
+        pairs = [(self.copy(key, depth), self.copy(value[key], depth)) for key in value]
+        if all(type(key) in SCALARS for key, _ in pairs):
+            return dict(pairs)
+        return Opaque("dict whose keys are not strings or numbers")
+
     def container(self, value: Any, depth: int) -> Plain:
         name = type(value).__name__
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return Record(name, self.copy(dict(zip(value._fields, value)), depth), is_tuple=True)
         if isinstance(value, list | tuple):
-            self.spend(items=len(value))
-            items = list(value) if is_small_ints(value) else [self.copy(i, depth) for i in value]
-            return items if isinstance(value, list) else tuple(items)
+            return self.sequence(value, depth)
         if isinstance(value, Mapping):
-            self.spend(items=len(value))
-            pairs = [(self.copy(key, depth), self.copy(value[key], depth)) for key in value]
-            if all(type(key) in SCALARS for key, _ in pairs):
-                return dict(pairs)
-            return Opaque("dict whose keys are not strings or numbers")
+            return self.mapping(value, depth)
         if isinstance(value, Image.Image):
             self.spend(size=value.width * value.height)
             pixels = self.copy(np.asarray(value), depth)
@@ -174,8 +190,10 @@ class _Freezer:
     def tensor(self, value: torch.Tensor) -> Plain:
         if value.layout != torch.strided or value.is_nested or value.is_quantized or value.is_meta:
             return Opaque("sparse, nested, quantised or meta tensor")
-        self.spend(size=value.numel() * value.element_size())
+        self.spend(size=value.nbytes)
         dtype = str(value.dtype).removeprefix("torch.")
-        if value.dtype == torch.bfloat16:  # NumPy lacks it, and float32 holds every value
+        if dtype == "bfloat16":  # NumPy lacks it, and float32 holds every value
             value = value.float()
-        return Array("tensor", dtype, np.array(value.numpy(force=True), order="C"))
+        # `force` detaches and resolves, which takes longer than the copy, and few tensors need it.
+        is_plain = value.is_cpu and not (value.requires_grad or value.is_conj() or value.is_neg())
+        return Array("tensor", dtype, value.numpy(force=not is_plain).copy())
