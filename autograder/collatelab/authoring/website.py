@@ -13,6 +13,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
 from collatelab.core.errors import UserError
+from collatelab.core.files import write_whole
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
 from collatelab.notebook.names import unwrapped
@@ -64,6 +65,8 @@ def _solved_and_run(lesson: Assignment) -> nbformat.NotebookNode:
         is_check = original.role == "check"
         cell.source = f"check({original.exercise})" if is_check else without_markers(cell.source)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        for name, content in lesson.files().items():
+            write_whole(Path(scratch, name), content)
         try:
             NotebookClient(notebook, resources={"metadata": {"path": scratch}}).execute()
         except CellExecutionError as error:

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from collatelab.course.assignment import AssignedExercise, Assignment
 from collatelab.course.contracts import ContractText, contract_of
+from collatelab.notebook.examples import demos_for
 from collatelab.notebook.names import names_in
-from collatelab.notebook.outline import LessonCell, Outline
+from collatelab.notebook.outline import LessonCell
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,3 @@ def extract(lesson: Assignment, name: str) -> Extract:
     calls = needs.union(contract.allows, *(names_in(c.source).needs for c in [*demos, example]))
     lists = providers(needs), providers(calls), providers(calls | contract.mentions)
     return Extract(lesson, lesson.exercises[name], contract, demos, *lists)
-
-
-def demos_for(lesson: Outline, example: LessonCell) -> tuple[LessonCell, ...]:
-    setup = [names_in(cell.source).binds for cell in lesson.cells if cell.role == "setup"]
-    given = set(lesson.points).union(*setup)
-    found: list[LessonCell] = []
-    wanted = set(names_in(example.source).needs) - given
-    for cell in reversed(lesson.cells[: lesson.cells.index(example)]):
-        if cell.role == "demo" and wanted & (names := names_in(cell.source)).binds:
-            found.insert(0, cell)
-            wanted = ((wanted - names.binds) | names.needs) - given
-    return tuple(found)

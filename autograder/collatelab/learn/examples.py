@@ -11,8 +11,9 @@ from collatelab.core.result import ExerciseResult, not_attempted
 from collatelab.core.values.plain import Raised
 from collatelab.learn.trying import Expectation, expect, fails
 from collatelab.notebook.examining import Observer
+from collatelab.notebook.examples import demos_for
 from collatelab.notebook.model import Document
-from collatelab.notebook.names import names_in, unwrapped
+from collatelab.notebook.names import essence, unwrapped
 from collatelab.notebook.outline import Outline
 from collatelab.runtime.observe import Request, Trial, pack
 from collatelab.runtime.stopped import Stopped
@@ -70,19 +71,10 @@ class Examples:
         example = self.lesson.cell("example", name)
         if self.lesson.is_exam:  # each student has an example of their own
             sources = (cell.source for cell in self.document.cells)
-            return next(
-                (s for s in sources if s.split()[:2] == ["%%example", name]), example.source
-            )
-        setup = [names_in(cell.source).binds for cell in self.lesson.cells if cell.role == "setup"]
-        given = set(self.points).union(*setup)
-        parts: list[str] = []
-        wanted: set[str] = set()
-        for cell in reversed(self.lesson.cells[: self.lesson.cells.index(example) + 1]):
-            names = names_in(cell.source)
-            if cell is example or (cell.role == "demo" and wanted & names.binds):
-                parts.insert(0, unwrapped(cell.source))
-                wanted = ((wanted - names.binds) | names.needs) - given
-        return "\n".join(parts)
+            own = (s for s in sources if s.split()[:2] == ["%%example", name] and essence(s))
+            return next(own, example.source)
+        cells = *demos_for(self.lesson, example), example
+        return "\n".join(unwrapped(cell.source) for cell in cells)
 
 
 def _passes_in_the_notebook(_answer: object, example: str) -> bool:

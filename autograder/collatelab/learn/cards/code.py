@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
@@ -54,7 +54,7 @@ def shown_lines(lines: Sequence[CodeLine], marked: CodeLine | None) -> list[Show
 def _coloured(source: str) -> list[Pieces]:
     lines: list[Pieces] = [[]]
     for _, kind, text in PythonLexer().get_tokens_unprocessed(source + "\n"):
-        colour = next((colour for parent, colour in _COLOURS.items() if kind in parent), "")
+        colour = _colour(kind)
         for position, part in enumerate(text.split("\n")):
             if position:
                 lines.append([])
@@ -62,3 +62,8 @@ def _coloured(source: str) -> list[Pieces]:
                 part = lines[-1].pop()[1] + part
             lines[-1].append((colour, part))
     return lines
+
+
+@cache
+def _colour(kind: tuple[str, ...]) -> str:
+    return next((colour for parent, colour in _COLOURS.items() if kind in parent), "")
