@@ -1,17 +1,18 @@
 # %% [markdown]
 # # 09 · Images and text
 #
-# Photographs come in all sizes, and so do their captions. In this lesson you will put both into
-# one batch, and then mix samples on purpose. By the end you can:
+# Photographs have different sizes, and their captions have different lengths. In this lesson you
+# will put both into one batch. Then you will mix samples on purpose. By the end you can:
 #
-# - choose between resizing, cropping and padding, and say what each does to boxes;
-# - pad images with a mask, and keep the filler out of a convolutional network's features;
+# - choose between resizing, cropping and padding, and say what each does to bounding boxes;
+# - pad images with a mask, and keep the padding out of a convolutional network's features;
 # - write a collator class with one method for each kind of data;
 # - write a random batch transform, and test it by its properties.
 #
-# **Time:** about 70 minutes. **You need:** padding and masks ([lesson 04](04_padding.ipynb)).
+# **Time:** about 75 minutes. **You need:** padding and masks ([lesson 04](04_padding.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in order with Shift+Enter. A cell that needs one of your answers waits for it.
+# After a kernel restart, choose Run > Run All Above Selected Cell.
 
 # %% setup=true
 import math
@@ -25,14 +26,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
 # ## Twelve photographs, twelve sizes
 #
-# Each of our samples has a photograph `[C, H, W]` (channels, height and width), a caption, and a
-# box around each object. A box is `(x1, y1, x2, y2)`: its top left and bottom right corners, in
-# pixels. The captions and boxes were made by a model.
+# Each sample has a photograph `[C, H, W]` (channels, height and width), a caption, and a **bounding
+# box** around each object. A box is `(x1, y1, x2, y2)`: its top left and bottom right corners, in
+# pixels. A model wrote the captions and drew the boxes.
 
 # %%
 photos = data.photos(rgb=True)
@@ -43,9 +44,9 @@ with fails():
     next(iter(DataLoader([photo["image"] for photo in photos], batch_size=4)))
 
 # %% [markdown]
-# There are three ways to give images one size. We can *resize* them, *crop* a window out of them, or
-# *pad* them with filler. torchvision's `v2` transforms move boxes along with the image, so let us
-# watch each way make a square of one photograph.
+# There are three ways to give images one size. We can **resize** them, **crop** a window out of
+# them, or **pad** them with extra pixels. torchvision's `v2` transforms move the boxes together
+# with the image. Here we use each way to make one photograph square.
 
 # %%
 from torchvision import tv_tensors
@@ -72,27 +73,34 @@ show(versions)
 # %% [markdown]
 # | Way | The picture | Its boxes |
 # |---|---|---|
-# | Resize | is all there, but squeezed | are scaled, by one factor for `x` and another for `y` |
-# | Crop | keeps its shape, but loses its edges | are shifted and clipped, and one outside the window must be dropped |
-# | Pad, below and to the right | is untouched, and gains filler | stay as they are |
+# | Resize | is complete, but distorted | are scaled, by one factor for `x` and another for `y` |
+# | Crop | is not distorted, but loses its edges | are shifted and clipped; a box outside the window must be dropped |
+# | Pad, below and to the right | does not change, and gains padding | do not change |
 #
-# In practice we combine them: shrink each image without squeezing it, and pad what difference is
-# left. Shrinking still moves the boxes, and there is a trap in it. Sizes are given as
-# `(height, width)`, and points as `(x, y)`.
-#
+# In practice we combine them. We shrink each image without distorting it, and then pad the images
+# to one size. Shrinking moves the boxes, so we need a function for that. Be careful with the order:
+# a size is `(height, width)`, but a point is `(x, y)`.
+
+# %% [markdown]
 # ### Exercise 1: `resize_boxes` (1 point, about 6 minutes)
 #
-# Write `resize_boxes(boxes, old_size, new_size)`.
-#
-# - **Takes** `boxes`, a `float32` tensor `[N, 4]` of rows `(x1, y1, x2, y2)`, and the image's size before
-#   and after resizing. Each size is a tuple `(height, width)` of positive integers. `N` may be 0, and
-#   a box may pass the image's edge.
-# - **Returns** a `float32` tensor `[N, 4]`: the same boxes in the resized image, in order, to within
-#   `1e-4`. Nothing is rounded, clipped or dropped.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, lists and dicts
-#   included; keep nothing from one call to the next; and never change a result that you have returned.
+# Write `resize_boxes(boxes, old_size, new_size)`, which moves bounding boxes to their places in a
+# resized image.
 #
 # For example, from size `(10, 20)` to `(5, 40)`, the box `[2, 4, 6, 10]` becomes `[4, 2, 12, 5]`.
+#
+# - **Takes** `boxes`, a `float32` tensor `[N, 4]` of rows `(x1, y1, x2, y2)`, and the image's size
+#   before and after resizing. Each size is a tuple `(height, width)` of positive integers.
+# - **Returns** a `float32` tensor `[N, 4]`: the same boxes in the resized image, in the same order.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `N` may be 0, and a box may cross the image's edge.
+# - Nothing is rounded, clipped or dropped. Values are checked to within `1e-4`.
+#
+# </details>
 
 
 # %% answer="resize_boxes"
@@ -113,7 +121,7 @@ expect(
 
 # %% [markdown]
 # We shrink every photograph to a sixth of its height and width, so that a network can train on them
-# in seconds. Your function brings the boxes along.
+# in seconds. Your function resizes the boxes to match.
 
 
 # %%
@@ -134,11 +142,12 @@ for photo, sample in zip(photos[:4], samples):
 show(shrunk)
 
 # %% [markdown]
-# ## Padding in two directions
+# ## Padding in two dimensions
 #
-# To pad a batch of images, put each at the top left of a canvas that is as tall as the tallest and
-# as wide as the widest. The *mask* is `[B, H, W]`, and `True` on real pixels. Here is the result we
-# want for two tiny images, written out by hand. The first has a real pixel that is 0.
+# To pad a batch of images, make a canvas as tall as the tallest image and as wide as the widest.
+# Put each image at the top left of its own canvas. The **mask** is `[B, H, W]`, and is `True` on
+# real pixels. Here is the result that we want for two tiny images, written by hand. Notice that the
+# first image has a real pixel whose value is 0.
 
 # %%
 show(
@@ -149,8 +158,9 @@ show(
 )
 
 # %% [markdown]
-# There is one more demand. Many networks halve an image several times and then double it again, to
-# add the two versions together. See what that does to a size that does not divide evenly.
+# There is one more requirement. Many networks halve an image several times (**downsampling**),
+# enlarge it again (**upsampling**), and add the two versions together. See what happens when the
+# size does not divide evenly.
 
 # %%
 for side in (16, 18):
@@ -162,8 +172,9 @@ with fails():
     x + down_and_up
 
 # %% [markdown]
-# So the canvas is rounded up to a multiple of some *size divisor*, often 32. Here is a popular
-# formula for rounding up. Guess what it gives, put your guess in place of the `...`, and run it again.
+# So we round the height and width up to a multiple of a **size divisor**, often 32. Here is a
+# formula that people use for rounding up. Run the cell to see it, put your guess in place of the
+# `...`, and run the cell again.
 
 # %%
 predict("round-up", [8, 12])
@@ -171,19 +182,28 @@ predict("round-up", [8, 12])
 # %% [markdown]
 # ### Exercise 2: `pad_images` (3 points, about 14 minutes)
 #
-# Write `pad_images(images, size_divisor=1, pad_value=0)`.
-#
-# - **Takes** a list of one or more tensors `[C, H_i, W_i]`, with one `C` and one dtype, which may be
-#   any dtype. `H_i` and `W_i` are at least 1. `size_divisor` is any integer from 1. `pad_value` fits
-#   the dtype, and may also occur in the images.
-# - **Returns** `(batch, mask)`. `batch` is `[B, C, H, W]` in the images' dtype. `H` is the smallest
-#   multiple of `size_divisor` that is at least the largest `H_i`, and likewise `W`. Image `i` is at the
-#   top left of `batch[i]`, with its values exactly as they were, and all the rest is `pad_value`.
-# - `mask` is `bool` `[B, H, W]`: `True` on real pixels, and `False` on all filler, that of the
-#   rounding included.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `pad_images(images, size_divisor=1, pad_value=0)`, which pads images of different sizes into
+# one batch, with a mask.
 #
 # For example, one image `[1, 4, 5]` with `size_divisor=4` gives a batch `[1, 1, 4, 8]`.
+#
+# - **Takes** a list of one or more tensors `[C, H_i, W_i]`, with the same `C` and the same dtype.
+# - **Returns** `(batch, mask)`. `batch` is `[B, C, H, W]`, in the images' dtype. Image `i` is at
+#   the top left of `batch[i]`, and all the rest is `pad_value`.
+# - `H` is the smallest multiple of `size_divisor` that fits the tallest image. `W` is the smallest
+#   that fits the widest.
+# - `mask` is `bool` `[B, H, W]`. It is `True` on real pixels, and `False` on all padding, including
+#   the padding that the rounding adds.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The images may have any dtype, and their values must stay exact.
+# - `pad_value` fits that dtype. It may also occur in the images.
+# - `H_i`, `W_i` and `size_divisor` are any integers from 1 up.
+#
+# </details>
 
 
 # %% answer="pad_images"
@@ -222,10 +242,13 @@ show(pad_images([sample["image"] for sample in samples[4:8]], size_divisor=8))
 # %% [markdown]
 # ## One class, a method for each kind of data
 #
-# A sample that holds several kinds of data is called *multimodal*. Ours has an image, a caption, and
-# *metadata*: facts such as its name, which the model never sees but you will want when it goes wrong.
-# Each kind needs its own treatment, and some need settings, such as a *vocabulary*: the table from
-# each word to its token id.
+# A sample that holds several kinds of data is **multimodal**. Ours has an image, a caption, and
+# **metadata**: facts such as its name. The model never sees the metadata, but you need it when you
+# debug.
+#
+# Each kind of data is collated differently, and some kinds need settings. Text needs a
+# **tokenizer**, which splits it into tokens and looks up their ids in a **vocabulary**. Our
+# tokenizer is very simple: each word, in lower case, is one token.
 
 # %%
 words = sorted({word for sample in samples for word in sample["caption"].lower().split()})
@@ -234,36 +257,48 @@ print(samples[3]["caption"].lower().split())
 print([vocabulary.get(word, 1) for word in ("a", "tabby", "dog")])
 
 # %% [markdown]
-# One function for all this would be long, and hard to test. A class can keep the settings, and give
-# each kind of data a short method. An object with a `__call__` method can be called like a function,
-# so a `DataLoader` takes it as `collate_fn`. We call such an object a *collator*.
-#
+# One function for all this would be long, and hard to test. A class can hold the settings, and give
+# each kind of data a short method. An object with a `__call__` method can be called like a
+# function, so a `DataLoader` accepts it as `collate_fn`. Such an object is called a **collator**.
+
+# %% [markdown]
 # ### Exercise 3: `MultimodalCollator` (3 points, about 16 minutes)
 #
-# Write the class `MultimodalCollator(vocabulary, size_divisor=1, pad_id=0, unknown_id=1)`, where
-# `vocabulary` is a dict from word to id. You may use your `pad_images`, and `pad_sequence`.
+# Write the class `MultimodalCollator(vocabulary, size_divisor=1, pad_id=0, unknown_id=1)`, which
+# batches images, captions and metadata, each with its own method. `vocabulary` is a dict from word
+# to id. You may use `pad_images` and `pad_sequence`.
 #
-# - A sample is a dict with an `"image"` (a tensor, as for `pad_images`), a `"caption"` (a `str`) and
-#   any other keys, or none. Those others may differ from sample to sample.
-# - Each method takes a list with one item for each sample, and returns a dict with exactly these keys.
+# For example, with the vocabulary `{"a": 2, "cat": 3}`, the captions `"A cat"` and `"dog"` give
+# `"text"` `[[2, 3], [1, 0]]`.
+#
+# - A sample is a dict with an `"image"` tensor `[C, H_i, W_i]`, a `"caption"` string, and any other
+#   keys.
+# - A caption's words are `caption.lower().split()`. A word that is not in the vocabulary gets
+#   `unknown_id`.
+# - Each method takes a list with one item for each sample, and returns a dict with exactly the keys
+#   in the table.
+# - **Calling** the collator on a list of one or more samples calls the three methods of `self`, and
+#   merges their dicts into one. So a subclass can replace any one of them.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
 #
 # | Method | Key | Holds |
 # |---|---|---|
 # | `collate_images(images)` | `"images"`, `"image_mask"` | the results of `pad_images`, with this `size_divisor` and a pad value of 0 |
-# | `collate_text(captions)` | `"text"` | `int64` `[B, L]`: each caption's ids, then `pad_id` up to the longest |
+# | `collate_text(captions)` | `"text"` | `int64` `[B, L]`: each caption's ids, padded with `pad_id` to the longest |
 # | | `"text_mask"` | `bool` `[B, L]`: `True` on real words |
 # | `collate_metadata(samples)` | `"metadata"` | a list of dicts: each sample without its image and caption |
 #
-# - A caption's words are `caption.lower().split()`. A word that is not in the vocabulary gets
-#   `unknown_id`. A caption may have no words (`L` is 0 if none has), and a real word's id may equal `pad_id`.
-#   Ids arrive exactly, even those as large as `2**53 - 1`.
-# - **Calling** the collator on a list of one or more samples calls those three methods of `self`, and
-#   returns their dicts merged into one. So a subclass can replace any one of them.
-# - Good manners: the samples and the vocabulary unchanged, nothing kept between calls, earlier results
-#   left alone, and no settings shared between collators.
+# <details><summary>Rare cases, which are also checked</summary>
 #
-# For example, with the vocabulary `{"a": 2, "cat": 3}`, the captions `"A cat"` and `"dog"` give
-# `"text"` `[[2, 3], [1, 0]]`.
+# - The images are any that `pad_images` takes.
+# - A sample may have no other keys, and they may differ from sample to sample.
+# - A caption may have no words. `L` is 0 if no caption has any.
+# - A real word's id may equal `pad_id`. Ids may be as large as `2**53 - 1`, and must stay exact. (A
+#   conversion to `float32` would round them.)
+# - The vocabulary is an input too: do not mutate it. Two collators share no settings.
+#
+# </details>
 
 
 # %% answer="MultimodalCollator"
@@ -339,14 +374,15 @@ batch = next(
 show(batch, vocabulary=list(vocabulary))
 
 # %% [markdown]
-# ## The payoff: does a photograph depend on its neighbours?
+# ## The payoff: does a photograph depend on the rest of its batch?
 #
-# We train a model to match each photograph with its caption. A small convolutional network turns the
-# image into a grid of features, and *pools* them, by averaging, into one vector. The caption becomes
-# the mean of its words' vectors. Training makes the two vectors of a pair point the same way.
+# We train a model to match each photograph with its caption. A small convolutional network turns
+# the image into a grid of features. **Average pooling** turns that grid into one vector. The
+# caption's vector is the mean of its word embeddings. Training makes the two vectors of a pair
+# point in the same direction.
 #
-# There are three versions. One ignores the image mask. One uses it when it pools, as you would for
-# text. The last also sets the filler back to zero after every layer.
+# We compare three versions. The first ignores the image mask. The second uses it in the pooling, as
+# you would for text. The third also sets the padding back to zero after every layer.
 
 
 # %%
@@ -382,60 +418,66 @@ matchers = {}
 for masking in ("no mask", "mask the pooling", "mask every layer"):
     torch.manual_seed(0)
     model = matchers[masking] = Matcher(masking)
-    optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     loader = DataLoader(samples, batch_size=8, shuffle=True, drop_last=True, collate_fn=collator)
     for _ in range(130):
         for batch in loader:
             loss = F.cross_entropy(model(batch, batch), torch.arange(len(batch["text"])))
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             loss.backward()
-            optimiser.step()
+            optimizer.step()
     print(f"{masking:17} last loss {loss.item():.3f}")
 
 # %% [markdown]
-# With twelve pairs a model can only memorise, which is all we need: it ought to know these
-# photographs in any company. We give it each one alone, then in one batch with the rest, and then
-# beside a larger image, and see how far its pooled features move.
+# With only twelve pairs, a model can only memorise. That is enough here: it should recognise these
+# photographs in any batch. We give it each photograph alone, then together with the others, and
+# then beside a larger image. How much do the pooled features change?
 
 # %%
 # %%needs MultimodalCollator
 large = {"image": torch.zeros(3, 160, 160, dtype=torch.uint8), "caption": ""}
-companies = {"alone": [], "with the rest": samples, "beside a larger image": [large]}
+settings = {"alone": [], "with the rest": samples, "beside a larger image": [large]}
 captions = collator.collate_text([sample["caption"] for sample in samples])
 
 figure, panels = plt.subplots(1, 3, figsize=(8.5, 3.1), layout="constrained")
 for panel, (masking, model) in zip(panels, matchers.items()):
     features = {}
-    for company, others in companies.items():
+    for setting, others in settings.items():
         batches = [collator([sample, *others]) for sample in samples]
         with torch.no_grad():
-            features[company] = torch.stack([model.pooled(batch)[0] for batch in batches])
+            features[setting] = torch.stack([model.pooled(batch)[0] for batch in batches])
             choices = torch.stack([model(batch, captions)[0].argmax() for batch in batches])
-        moved = (features[company] - features["alone"]).norm() / features["alone"].norm()
+        moved = (features[setting] - features["alone"]).norm() / features["alone"].norm()
         right = (choices == torch.arange(len(samples))).sum()
-        print(f"{masking:17} {company:22} features move {moved:6.1%}, right captions: {right}")
+        print(f"{masking:17} {setting:22} features move {moved:6.1%}, right captions: {right}")
     panel.axline((0, 0), slope=1, color="grey", linewidth=0.6)
     panel.scatter(features["alone"], features["beside a larger image"], s=6, alpha=0.6)
     panel.set(title=masking, xlabel="alone")
 panels[0].set(ylabel="beside a larger image")
 figure.suptitle("Pooled features: one dot for each feature of each photograph")
-plt.show()
+show(figure, alt="Three scatter plots of each pooled feature, alone against beside a larger image."
+     " With no mask the dots are far from the diagonal. With masked pooling they are "
+     "near it, and with every layer masked they are on it.")
 
 # %% [markdown]
-# Without the mask, the features depend on how much filler the neighbours bring. Masking the pooling
-# removes most of that, but not all. A convolution adds a bias, so after one layer the filler is no
-# longer zero, and the next layer reads it along the image's lower and right edges. Only when every
-# layer is masked does each dot lie on the diagonal. Many real models accept that leak at the
-# edges, and now you know how to measure it.
+# Without the mask, an image's features depend on how much padding its batch needs. Masking the
+# pooling removes most of this effect, but not all. A convolution adds a bias, so after one layer
+# the padding is no longer zero. The next layer reads those values along the image's bottom and
+# right edges.
+#
+# The dots lie exactly on the diagonal only when every layer is masked. Many real models accept the
+# small error at the edges. Now you know how to measure it.
 #
 # ## Mixing samples on purpose
 #
-# Some augmentations need more than one sample, so their home is the collate function. *Mixup* blends
-# each image with another, and blends their labels to the same degree: a picture that is 70% cat and
-# 30% coffee gets a target of 0.7 for cat and 0.3 for coffee. To be blended, a label is first made
-# *one-hot*: a row with a 1 for its class and 0 for the others.
+# **Data augmentation** means changing samples at random during training. Some augmentations need
+# more than one sample, so they belong in the collate function. **Mixup** blends each image with
+# another, and blends their labels with the same weight. A picture that is 70% cat and 30% coffee
+# gets a target of 0.7 for cat and 0.3 for coffee. To blend labels, we first make them **one-hot**:
+# a row with 1 for the class and 0 for the others.
 #
-# The weight is random, and drawn from a *Beta distribution*, whose one setting here is `alpha`.
+# The weight is random. It comes from a **Beta distribution**, which here has one parameter,
+# `alpha`.
 
 # %%
 print(F.one_hot(torch.tensor([2, 0]), num_classes=4))
@@ -446,31 +488,44 @@ for panel, alpha in zip(panels, (0.2, 1.0, 4.0)):
     panel.hist(torch.distributions.Beta(alpha, alpha).sample((2000,)), bins=20, range=(0, 1))
     panel.set(title=f"alpha = {alpha}", xlabel="weight")
 panels[0].set(ylabel="draws")
-plt.show()
+show(figure, alt="Histograms of the mixup weight. With alpha 0.2 most weights are near 0 or 1, "
+     "with alpha 1 they are spread evenly, and with alpha 4 most are near 0.5.")
 
 # %% [markdown]
-# A small `alpha` leaves most images nearly pure, and a large one blends most of them about evenly.
+# With a small `alpha`, most images hardly change. With a large one, most are blended about evenly.
 #
-# A random function has no one right output to compare with. So we test its *properties*: things that
-# must hold whatever is drawn. `check` works the weight out from your images, and again from your
-# targets, and asks whether they agree. Then it calls your function many times, to see how the weights spread.
-#
+# A random function has no single right output to compare with. So we test its **properties**:
+# things that must be true for every random draw. `check` computes the weight from your images, and
+# again from your targets, and the two must agree. Then it calls your function many times, to see
+# how the weights are distributed.
+
+# %% [markdown]
 # ### Exercise 4: `mixup_collate` (3 points, about 12 minutes)
 #
-# Write `mixup_collate(batch, num_classes, alpha)`.
+# Write `mixup_collate(batch, num_classes, alpha)`, which blends each image and label with those of
+# the sample before it.
 #
-# - **Takes** a list of one or more samples `(image, label)`. The images are `float32` `[C, H, W]`, all
-#   of one shape, with any values. A label is an `int` from 0 to `num_classes - 1`, and may repeat.
-#   `alpha` is a positive `float`.
-# - Each call draws **one** new weight `w` from Beta(`alpha`, `alpha`), for the whole batch. Draw it with
-#   torch, NumPy or `random`, and set no seed.
-# - **Returns** `(images, targets)`, `float32` tensors `[B, C, H, W]` and `[B, num_classes]`. Row `i` of
-#   `images` is `w` times image `i`, plus `1 - w` times image `i - 1`. The first sample's partner is the
-#   last, so a lone sample is its own. `targets` is the same blend of the one-hot labels. Both are checked
-#   to within `1e-3`.
-# - Good manners: inputs unchanged, earlier results left alone.
+# For example, if the weight `w` is 0.75, the labels 2 and 0 of three classes give the targets
+# `[[0.25, 0, 0.75], [0.75, 0, 0.25]]`.
 #
-# For example, if `w` is 0.75, the labels 2 and 0 of three classes give `[[0.25, 0, 0.75], [0.75, 0, 0.25]]`.
+# - **Takes** a list of one or more samples `(image, label)`. The images are `float32` `[C, H, W]`,
+#   all of one shape. A label is an `int` from 0 to `num_classes - 1`. `alpha` is a positive
+#   `float`.
+# - Each call draws **one** new weight `w` from Beta(`alpha`, `alpha`), for the whole batch. Draw it
+#   with torch, NumPy or `random`, and set no seed.
+# - **Returns** `(images, targets)`, `float32` tensors `[B, C, H, W]` and `[B, num_classes]`. Row
+#   `i` of `images` is `w` times image `i`, plus `1 - w` times its partner, image `i - 1`. The first
+#   sample's partner is the last. `targets` is the same blend of the one-hot labels.
+# - **No side effects:** do not mutate the inputs, and never change a result that you have already
+#   returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A label may repeat, and a class may be absent from the batch.
+# - In a batch of one, the sample is its own partner.
+# - The images may have any values. Both results are checked to within `1e-3`.
+#
+# </details>
 
 
 # %% answer="mixup_collate"
@@ -493,8 +548,9 @@ w = mixed[0].item()
 expect(soft, torch.tensor([[1 - w, 0, w], [w, 0, 1 - w]]), tolerance=1e-3)
 
 # %% [markdown]
-# A `DataLoader` passes only the samples, so `partial` fixes the other arguments. Here each photograph
-# is its own class. `F.cross_entropy` takes such blended targets as they are.
+# A `DataLoader` passes only the samples, so we set the other arguments with `partial`. Here each
+# photograph is its own class. `F.cross_entropy` accepts blended targets, which are also called
+# **soft labels**.
 
 # %%
 # %%needs mixup_collate
@@ -512,17 +568,18 @@ titles = [
 show({"images": mixed, "name": titles})
 print(f"loss of a model that knows nothing: {F.cross_entropy(torch.zeros(4, 4), soft):.3f}")
 print(
-    f"loss of a model that is just right: {F.cross_entropy(soft.clamp(min=1e-9).log(), soft):.3f}"
+    f"loss of a perfect model:            {F.cross_entropy(soft.clamp(min=1e-9).log(), soft):.3f}"
 )
 
 # %% [markdown]
-# Even a perfect model's loss is above zero now, so do not compare training losses with and without mixup.
+# With soft labels, even a perfect model has a loss above zero. So do not compare training losses
+# with and without mixup. Compare on a validation set, which is not mixed.
 #
 # ## In your own words
 #
-# A colleague says: "Black is nothing, so I pad with 0 and need no mask. If I ever want one, I can take
-# the pixels that are not 0." Run the cell below, and think back to the payoff. Give two reasons why
-# they are wrong, and a test that would show them.
+# A colleague says: "Black is nothing, so I pad with 0 and need no mask. If I ever want one, I can
+# take the pixels that are not 0." Run the cell below, and remember how the pooled features changed.
+# Give two reasons why they are wrong, and a test that would show them.
 
 # %%
 for photo in photos:
@@ -532,13 +589,13 @@ for photo in photos:
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
 # **Model answer.** First, black is not nothing to a network: a convolution's bias turns it into
-# features, and pooling counts it in the average, so an image's features change with the size of its
-# neighbours. Second, real photographs contain pixels that are exactly 0, and a mask made from values
+# features, and pooling counts it in the average, so an image's features change with the size of the
+# other images in its batch. Second, real photographs contain pixels that are exactly 0, and a mask made from values
 # would hide them. The mask must come from the sizes. To show it, compute one image's features alone
 # and again beside a much larger image, and compare them.
 #
 # **Rubric.** One part each:
-# - says that zero filler still changes the features (through the bias, or the divisor of the mean);
+# - says that zero padding still changes the features (through the bias, or the divisor of the mean);
 # - says that real pixels can be 0, so the mask must come from sizes;
 # - proposes comparing an image alone with the same image in a batch.
 # ### END SOLUTION
@@ -547,12 +604,26 @@ for photo in photos:
 # ## Recap
 #
 # - **Resizing and cropping move boxes. Padding below and to the right does not.**
-# - **Pad images with a mask**, round the canvas up only if it needs it, and use the mask in the model.
-# - **Give each kind of data its own method**, and keep the settings in the object.
+# - **Pad images with a mask**, and use the mask in the model. Do not round up a size that already
+#   divides evenly.
+# - **Give each kind of data its own method**, and keep the settings in the collator.
 # - **Test random code by its properties.**
 #
-# One more to think about: a very tall image and a very wide one meet in a batch. How much of it is
-# filler, and how could you keep them apart?
+# One more question: a very tall image and a very wide one are in the same batch. How much of it is
+# padding, and how could you keep them apart?
 #
-# **Next:** [10 · Reusable collators](10_reusable_collators.ipynb), where one collator serves many data
-# sets, and you hunt for bugs that raise no error.
+# ## In the libraries
+#
+# - torchvision's [`v2` transforms](https://docs.pytorch.org/vision/stable/transforms.html) resize,
+#   crop and pad an image together with its boxes.
+# -
+#   [`v2.MixUp`](https://docs.pytorch.org/vision/stable/generated/torchvision.transforms.v2.MixUp.html)
+#   does the work of `mixup_collate`, on a batch that is already stacked. `v2.CutMix` pastes a
+#   rectangle from the partner instead.
+# - In Hugging Face `transformers`, the image processor of
+#   [DETR](https://huggingface.co/docs/transformers/model_doc/detr) pads images as `pad_images`
+#   does. It calls the batch `pixel_values`, and the mask `pixel_mask`.
+# - For a real tokenizer, see [lesson 16](16_hugging_face.ipynb).
+#
+# **Next:** [10 · Reusable collators](10_reusable_collators.ipynb), where one collator serves many
+# datasets, and you find bugs that raise no error.

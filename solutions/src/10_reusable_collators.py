@@ -1,18 +1,19 @@
 # %% [markdown]
 # # 10 · Reusable collators, and debugging
 #
-# By now you have written much the same collate function several times. In this lesson you will write
-# one that serves many data sets, and learn what to do when a collate function goes wrong. By the end
-# you can:
+# You have now written several similar collate functions. In this lesson you will write one that
+# serves many datasets. You will also learn what to do when a collate function goes wrong. By the
+# end you can:
 #
-# - give a collate function settings in a way that survives the trip to a worker process;
-# - make a failing batch name the sample and the field that do not fit;
-# - find bugs that raise no error, with a routine of four checks.
+# - give a collate function settings, in a way that also works in a worker process;
+# - get an error message that names the sample and the field that do not fit;
+# - find bugs that raise no error, with four checks.
 #
-# **Time:** about 75 minutes. **You need:** padding ([lesson 04](04_padding.ipynb)), and to have written
-# a Python class.
+# **Time:** about 75 minutes. **You need:** padding ([lesson 04](04_padding.ipynb)), and to know how
+# to write a Python class.
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in order with Shift+Enter. A cell that needs one of your answers waits for it.
+# After a kernel restart, choose Run > Run All Above Selected Cell.
 
 # %% setup=true
 import copy
@@ -28,16 +29,17 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, default_collate
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
-# ## It works on my machine
+# ## It works on one computer, and fails on another
 #
 # A `DataLoader` calls its collate function with one argument, the list of samples. So where does a
-# setting such as the pad value go? Many tutorials use a *factory*: a function that makes another
-# function. The inner one, which remembers the outer one's variables, is called a *closure*.
+# setting such as the pad value go? One answer is a **factory**: a function that makes another
+# function. The inner function remembers the variables of the outer one, and is called a
+# **closure**.
 #
-# Our data is dictionary definitions, or *glosses*, as token ids.
+# Our data is dictionary definitions, or **glosses**, as token ids.
 
 # %%
 glosses = data.glosses()
@@ -55,12 +57,16 @@ closure = padding_with(-1)
 show(next(iter(DataLoader(texts, batch_size=4, collate_fn=closure))))
 
 # %% [markdown]
-# It works. The tutorials go on to say that it works with *workers* too: the extra processes that a
-# loader starts, given `num_workers`, to prepare batches while the model trains. Let us test that.
+# It works. Does it also work with **workers**? These are the extra processes that a loader starts
+# when you give it `num_workers`. They prepare batches while the model trains.
 #
-# Python has three ways to start a process. *Fork* copies the running one. *Spawn* starts a new Python
-# from nothing, and *forkserver* copies a clean one that is kept for the purpose. Spawn is the default on
-# Windows and macOS. On Linux it was fork, until Python 3.14 made it forkserver.
+# Python has three **start methods** for a process:
+#
+# | Start method | What it does | It is the default on |
+# |---|---|---|
+# | **fork** | copies the running process | Linux, up to Python 3.13 |
+# | **spawn** | starts a new Python | Windows and macOS |
+# | **forkserver** | copies a clean process that is kept for this purpose | Linux, from Python 3.14 |
 
 # %%
 import multiprocessing
@@ -89,14 +95,14 @@ for method in ("fork", "forkserver", "spawn"):
         print(f"{method:11} is missing or unsafe on this system")
 
 # %% [markdown]
-# So the claim fails under spawn. It holds only under fork, which is how such code can pass on a Linux server and fail on a
-# laptop. A forked worker already has the closure, in its copy of our memory. Any other worker must be
-# sent it, and Python sends objects by *pickling* them: turning them into bytes.
+# The closure works only with fork. That is why such code can pass on a Linux server and fail on a
+# laptop. A forked worker already has the closure, in its copy of our memory. Any other worker must
+# be sent it. Python sends an object by **pickling** it: turning it into bytes.
 #
-# ## What pickles?
+# ## What can be pickled?
 #
-# Look at the whole of a pickled function. Then guess what happens to a `lambda`: put your guess in place
-# of the `...`, and run the cell again.
+# Look at a pickled function. This is all of it. Then guess what happens to a `lambda`: put your
+# guess in place of the `...`, and run the cell again.
 
 # %%
 print(pickle.dumps(pad_sequence, protocol=0).decode())
@@ -105,11 +111,14 @@ print(pickle.dumps(pad_sequence, protocol=0).decode())
 predict("pickled-lambda", Exception)
 
 # %% [markdown]
-# There is no code in a pickle, only a module and a name to look up. A closure or a lambda has no name
-# that can be looked up. The cure is to keep the code at the top level, and the settings in an object
-# beside it. There are two usual ways: `partial`, which ties arguments to a function, and a class with a
-# `__call__` method, whose instances can be called like functions. We call either a *collator*: a
-# collate function that carries its own settings.
+# A pickled function holds no code, only a module and a name to look up. A closure or a lambda has
+# no name that can be looked up. So define the code at the top level, and keep the settings in an
+# object. There are two usual ways:
+#
+# - `partial`, which stores a function together with some of its arguments;
+# - a class with a `__call__` method, whose instances can be called like functions.
+#
+# We call either one a **collator**: a collate function that carries its own settings.
 
 
 # %%
@@ -121,8 +130,8 @@ class Padder:
         return pad_sequence(sequences, batch_first=True, padding_value=self.pad_value)
 
 
-tied = partial(pad_sequence, batch_first=True, padding_value=-1)
-for name, collate_fn in (("closure", closure), ("partial", tied), ("class", Padder(-1))):
+padding_partial = partial(pad_sequence, batch_first=True, padding_value=-1)
+for name, collate_fn in (("closure", closure), ("partial", padding_partial), ("class", Padder(-1))):
     try:
         twin = pickle.loads(pickle.dumps(collate_fn))
         same = torch.equal(twin(texts), collate_fn(texts))
@@ -131,14 +140,15 @@ for name, collate_fn in (("closure", closure), ("partial", tied), ("class", Padd
         print(f"{name:8} does not pickle")
 
 # %% [markdown]
-# Now the test that the closure failed. It takes a few seconds, as the new Python has to import torch.
+# Now we repeat the test that the closure failed. It takes a few seconds, because the new Python has
+# to import torch.
 
 # %%
-batch_from_a_worker(tied, "spawn")
+batch_from_a_worker(padding_partial, "spawn")
 
 # %% [markdown]
-# Pickling is needed, but it is not quite enough: the worker must also be able to look the name up. Here
-# is what happens when a new Python is sent our `Padder`.
+# Pickling is necessary, but it is not enough. The worker must also be able to look the name up.
+# Here is what happens when we send our `Padder` to a new Python.
 
 # %%
 import subprocess
@@ -158,14 +168,17 @@ print(
 )
 
 # %% [markdown]
-# The class lives in this notebook, which the new Python cannot import. So when a collator is finished,
-# move it to a `.py` file. [Lesson 13](13_workers_and_ranks.ipynb) does that with real workers.
+# The class is defined in this notebook, and the new Python cannot import a notebook. So when a
+# collator is finished, move it to a `.py` file. [Lesson 13](13_workers_and_ranks.ipynb) does that
+# with real workers.
 #
-# ## One collator for many data sets
+# ## One collator for many datasets
 #
-# Most samples are dicts, and the type of each field says what to do with it. A collator that looks at
-# types needs to know nothing about the keys. It can also sort the batch, as some recurrent networks want.
-# There are two ways to sort downwards. Do they agree?
+# Most samples are dicts, and the type of each field tells us how to collate it. A collator that
+# looks at types does not need to know the keys. It can also sort the batch, which some recurrent
+# networks need.
+#
+# There are two ways to sort in descending order. Do they give the same result?
 
 # %%
 predict("descending-ties", [["bb", "a", "c"], ["bb", "c", "a"]])
@@ -173,31 +186,41 @@ predict("descending-ties", [["bb", "a", "c"], ["bb", "c", "a"]])
 # %% [markdown]
 # ### Exercise 1: `make_collate` (3 points, about 18 minutes)
 #
-# Write `make_collate(pad_value=0, sort_key=None)`. Put any helper function or class in the same cell.
+# Write `make_collate(pad_value=0, sort_key=None)`, which returns a collator for any dict samples.
+# Put any helper function or class in the same cell.
 #
-# - **Returns** a collator, which **survives `pickle`** with its settings (given a `sort_key` that does).
-# - The collator **takes** a list of one or more dict samples, with the same keys (in any order) and the
-#   same type for each key. It **returns** a dict with those keys.
-# - With `sort_key`, a function of a sample, it first orders the samples by its **descending** value, ties
-#   in their given order. The values are numbers or strings. Without it, the order is kept.
+# For example, with `pad_value=-1` and `sort_key=itemgetter("n")`, the samples
+# `{"x": tensor([4]), "n": 1}` and `{"x": tensor([7, 2]), "n": 2}` give `"x"` `[[7, 2], [4, -1]]`
+# and `"n"` `[2, 1]`. (`itemgetter("n")` does the same as `lambda sample: sample["n"]`, but it can
+# be pickled.)
+#
+# - The collator **survives `pickle`** with its settings, if `sort_key` does.
+# - It **takes** a list of one or more dicts, with the same keys and the same type for each key. It
+#   **returns** a dict with those keys, joined as the table says.
+# - `sort_key` is a function of a sample. If it is given, first sort the samples by its value, in
+#   **descending** order. Ties keep their given order. Without it, keep the order.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
 #
 # | A field of | becomes |
 # |---|---|
-# | tensors `[L_i, *]`, of one dtype | `[B, L, *]` in that dtype: each padded at the end of axis 0 with `pad_value`, up to the longest. `L_i` may be 0 |
-# | tensors with no axes | `[B]`, in their dtype |
+# | tensors `[L_i, *]`, of one dtype | `[B, L, *]` in that dtype, each padded to the longest with `pad_value`, at the end of dimension 0 |
+# | tensors with no dimensions | `[B]`, in their dtype |
 # | `int` | `int64` `[B]` |
 # | `float` | `float32` `[B]` |
-# | anything else (strings, lists, `None`) | a list of the values as they are |
+# | anything else (strings, lists, `None`) | a list of the values, unchanged |
 #
-# - `pad_value` fits each padded dtype. Python's `bool` and NumPy's scalars do not occur. Tensors' values
-#   and integers arrive exactly, even those as large as `2**53 - 1`.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The samples may list their keys in any order. `L_i` may be 0.
+# - `sort_key` gives numbers or strings.
+# - `pad_value` fits each padded dtype. Python's `bool` and NumPy's scalars do not occur.
+# - Tensors keep their exact values. Integers may be as large as `2**53 - 1`, and must stay exact.
+#   (A conversion to `float32` would round them.)
+# - The list and its dicts are inputs: do not mutate them.
 # - Collators are independent: making or calling one never changes another.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged, the list and its dicts
-#   included; keep nothing from one call to the next; and never change a result that you have returned.
 #
-# For example, with `pad_value=-1` and `sort_key=itemgetter("n")`, the samples `{"x": tensor([4]), "n": 1}`
-# and `{"x": tensor([7, 2]), "n": 2}` give `"x"` `[[7, 2], [4, -1]]` and `"n"` `[2, 1]`. (`itemgetter("n")` is
-# `lambda sample: sample["n"]` in a form that pickles.)
+# </details>
 
 
 # %% answer="make_collate"
@@ -243,8 +266,8 @@ expect(
 )
 
 # %% [markdown]
-# Here is the one factory at work on two data sets that have nothing in common: glosses, and molecules
-# with a row of features for each atom. It makes no mask, so each sample carries its own length.
+# Here the same factory serves two very different datasets: glosses, and molecules with a row of
+# features for each atom. The collator makes no mask, so we give each sample a field for its length.
 
 # %%
 # %%needs make_collate
@@ -261,9 +284,10 @@ for key, value in make_collate()(molecules).items():
     print(f"{key:7}", f"{value.dtype} {list(value.shape)}" if isinstance(value, Tensor) else value)
 
 # %% [markdown]
-# ## Check 1: shapes
+# ## Check 1: shapes and types
 #
-# Now for debugging. Loud failures come first. Somewhere in these samples, one is not like the others.
+# Now we turn to debugging, and start with bugs that raise an error. One of these samples is
+# different from the others.
 
 # %%
 records = [
@@ -275,7 +299,7 @@ records[41]["label"] = None  # as an empty cell in a spreadsheet might give
 
 def pad_records(batch):
     return {
-        "text": tied([s["text"] for s in batch]),
+        "text": padding_partial([s["text"] for s in batch]),
         "label": torch.tensor([s["label"] for s in batch]),
     }
 
@@ -284,27 +308,40 @@ with fails():
     list(DataLoader(records, batch_size=64, collate_fn=pad_records))
 
 # %% [markdown]
-# The message names neither the sample nor the field. You could print shapes and types until you saw it,
-# but it is better to write that search once.
+# The message names neither the sample nor the field. You could print shapes and types until you
+# find it, but it is better to write that search once. We call the field that does not fit a
+# **misfit**.
 #
+# Some fields are meant to differ in length. They are **variable-length** fields, also called
+# **ragged** or jagged.
+
+# %% [markdown]
 # ### Exercise 2: `find_misfit` (2 points, about 10 minutes)
 #
-# Write `find_misfit(batch, ragged=())`.
-#
-# - **Takes** a list of one or more dict samples, whose keys are strings, in any order. `ragged` is a tuple
-#   of the keys whose tensors are meant to differ in length.
-# - Each sample is compared with sample 0. A field **does not fit** if
-#   - only one of the two has that key; or
-#   - the two values differ in `type` (so `1`, `1.0` and `True` all differ); or
-#   - they are tensors that differ in dtype, or in shape. For a key in `ragged`, the size of axis 0 may
-#     differ, but the number of axes and the other sizes may not.
-#
-#   Nothing else counts: strings and lists may differ in length, and you need not look inside them.
-# - **Returns** `(index, key)` for the first sample with such a field. If it has several, give the key that
-#   `sorted` puts first. If everything fits, return `None`.
-# - Good manners: inputs unchanged, nothing kept between calls.
+# Write `find_misfit(batch, ragged=())`, which finds the first sample and field that do not fit with
+# sample 0.
 #
 # For example, `[{"n": 1}, {"n": 2}, {"n": None}]` gives `(2, "n")`.
+#
+# - **Takes** a list of one or more dict samples, whose keys are strings. `ragged` is a tuple of the
+#   keys whose tensors are variable-length.
+# - Compare each sample with sample 0. A field **does not fit** if
+#   - only one of the two samples has that key; or
+#   - the two values differ in `type` (so `1`, `1.0` and `True` all differ); or
+#   - they are tensors that differ in dtype or in shape. For a key in `ragged`, only the size of
+#     dimension 0 may differ.
+# - **Returns** `(index, key)` for the first sample with such a field, or `None` if everything fits.
+# - **No side effects:** do not mutate the inputs, and keep no state between calls.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The samples may list their keys in any order. If a sample has several misfits, give the key that
+#   `sorted` puts first.
+# - For a key in `ragged`, the number of dimensions must still be the same.
+# - Nothing else is a misfit. Strings and lists may differ in length, and you need not look inside
+#   them.
+#
+# </details>
 
 
 # %% answer="find_misfit"
@@ -347,22 +384,36 @@ expect(
 )
 
 # %% [markdown]
-# A collator can hold another collate function as one of its settings, and so *wrap* it: add a behaviour
-# without touching its code. This one searches only after a failure, so it costs nothing while all is well.
-# In Python, `raise NewError(...) from error` keeps the first error attached, as the new one's cause.
+# A collator can hold another collate function as one of its settings. It then **wraps** that
+# function: it adds a behaviour without changing the function's code. Our wrapper searches only
+# after an error, so it does not slow down good batches.
 #
+# In Python, `raise NewError(...) from error` keeps the first error, as the cause of the new one.
+
+# %% [markdown]
 # ### Exercise 3: `DebugCollate` (2 points, about 8 minutes)
 #
-# Write the class `DebugCollate(collate_fn, ragged=())`. Use your `find_misfit`.
+# Write the class `DebugCollate(collate_fn, ragged=())`, which wraps a collate function and explains
+# its errors. Use `find_misfit`.
 #
-# - Calling it on a batch of dict samples calls `collate_fn(batch)`, once. If that works, it **returns** the
-#   result, whether the samples fit or not.
-# - If that raises any `Exception`, it looks for a misfit as `find_misfit(batch, ragged)` does.
+# For example, `DebugCollate(default_collate)`, called on
+# `[{"x": torch.ones(2)}, {"x": torch.ones(3)}]`, raises a `ValueError` whose message contains
+# `sample 1, field 'x'`.
+#
+# - Calling it on a batch of dict samples calls `collate_fn(batch)`, once. If that works, it
+#   **returns** the result.
+# - If that raises any `Exception`, it looks for a misfit, as `find_misfit(batch, ragged)` does.
 #   - If there is one, it raises a `ValueError` **from** the first error. The message contains
-#     `sample 2, field 'n'`, with the misfit's own index and key. Add whatever else would help.
-#   - If there is none, the first error is raised again, as it was.
-# - It survives `pickle`, if `collate_fn` does. Two wrappers share no settings.
-# - Good manners: inputs unchanged, nothing kept between calls.
+#     `sample 1, field 'x'`, with the misfit's own index and key. You may add more words.
+#   - If there is none, it raises the first error again, unchanged.
+# - **No side effects:** do not mutate the inputs, and keep no state between calls.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - When `collate_fn` works, its result is returned even if the samples do not fit.
+# - The wrapper survives `pickle`, if `collate_fn` does. Two wrappers share no settings.
+#
+# </details>
 
 
 # %% answer="DebugCollate"
@@ -405,14 +456,15 @@ with fails(ValueError):
     )
 
 # %% [markdown]
-# The index is a place in the batch, so with a shuffled loader it helps to give each sample an id. And if
-# the wrapper always blames sample 1, suspect sample 0.
+# The index is a position in the batch, not in the dataset. So with a shuffled loader, give each
+# sample an id. And if the wrapper always names sample 1, the bad one may be sample 0.
 #
-# ## Check 2: leaked state
+# ## Check 2: side effects
 #
-# The worse bugs raise nothing. Here are three collate functions for samples
-# `{"text": list[int], "label": int}`. Each returns `(text, lengths, labels)`, each has one bug, and each
-# trains without an error. Read them, but do not worry if you see nothing yet.
+# The worst bugs raise no error. Here are three collate functions for samples
+# `{"text": list[int], "label": int}`. Each returns `(text, lengths, labels)`. Each has one bug, and
+# a model trains on each without an error. Read them, but do not worry if you cannot see the bugs
+# yet.
 
 
 # %% setup=true
@@ -439,7 +491,7 @@ buffers = {}
 
 
 def broken_c(batch, pad_id=0, width=16):
-    """Every text cut or padded to one width."""
+    """Every text truncated or padded to one width."""
     shape = (len(batch), width)
     if shape not in buffers:
         buffers[shape] = torch.empty(shape, dtype=torch.int64)
@@ -452,14 +504,20 @@ def broken_c(batch, pad_id=0, width=16):
 
 
 # %% [markdown]
-# Do not stare at code when you can question it. Take samples so small that you can check them by eye, and
-# label each with its own first token, so that any mix-up shows. Then ask three questions. Does each row
-# still belong with its label? Are the samples as they were? Does a batch stay the same after the next one
-# is made? A "no" to either of the last two means that *state* has leaked from one call into another.
+# A small test finds such bugs faster than reading does. Use samples so small that you can check
+# them yourself. Give each sample its own first token as its label, so that a wrong pairing is easy
+# to see. Then ask three questions:
+#
+# 1. Does each row still match its label?
+# 2. Are the samples unchanged?
+# 3. Does a batch stay the same after the next one is made?
+#
+# A "no" to 2 or 3 is a **side effect**: the function changes something outside itself, and so one
+# call affects another.
 
 
 # %%
-def question(collate_fn):
+def three_questions(collate_fn):
     batch = [
         {"text": [4], "label": 4},
         {"text": [7, 1, 2], "label": 7},
@@ -476,23 +534,37 @@ def question(collate_fn):
     }
 
 
-for suspect in (broken_a, broken_b, broken_c):
-    print(suspect.__name__, question(suspect))
+for broken in (broken_a, broken_b, broken_c):
+    print(broken.__name__, three_questions(broken))
 
 # %% [markdown]
-# Each fails one question, which tells you where to look. For each repair, copy the broken function's body
-# and mend it. These three earn their point only when they are wholly right, and they share this contract:
-#
-# - **Takes** a list of one or more samples `{"text": list[int], "label": int}`. A text may be empty, and
-#   `pad_id` may occur inside one. Ids and labels arrive exactly, even those as large as `2**53 - 1`.
-# - **Returns** `(text, lengths, labels)`, all `int64`: `text` is `[B, L]`, padded at the end with `pad_id`,
-#   and the others are `[B]`. Row `i` of all three belongs to one sample.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
-#
+# Each function fails one question, and that tells you where to look. For each repair, copy the body
+# of the broken function and fix it. These three exercises give no partial credit.
+
+# %% [markdown]
 # ### Exercise 4: `repaired_collate_a` (1 point, about 4 minutes)
 #
-# Write `repaired_collate_a(batch, pad_id=0)`. The longest text comes first, with ties in their given order.
-# `L` is the longest text's length (0 if all are empty).
+# Write `repaired_collate_a(batch, pad_id=0)`: the function `broken_a` with its bug fixed. It pads
+# texts, and puts the longest first.
+#
+# For example, the text `[4]` with label 4 and the text `[7, 1]` with label 7 give `text`
+# `[[7, 1], [4, 0]]`, `lengths` `[2, 1]` and `labels` `[7, 4]`.
+#
+# - **Takes** a list of one or more samples `{"text": list[int], "label": int}`.
+# - **Returns** `(text, lengths, labels)`, all `int64`. `text` is `[B, L]`, padded at the end with
+#   `pad_id`, and the others are `[B]`. Row `i` of all three belongs to one sample.
+# - The longest text comes first, and `L` is its length.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - Ties keep their given order. `L` is 0 if all the texts are empty.
+# - A text may be empty, and `pad_id` may occur inside one.
+# - Ids and labels may be as large as `2**53 - 1`, and must stay exact. (A conversion to `float32`
+#   would round them.)
+#
+# </details>
 
 
 # %% answer="repaired_collate_a"
@@ -517,8 +589,27 @@ expect(
 # %% [markdown]
 # ### Exercise 5: `repaired_collate_b` (1 point, about 4 minutes)
 #
-# Write `repaired_collate_b(batch, pad_id=0)`. The samples keep their order. `L` is the longest text's length
-# (0 if all are empty). The example collates a short sample beside a long one, and then alone.
+# Write `repaired_collate_b(batch, pad_id=0)`: the function `broken_b` with its bug fixed. It pads
+# texts in their given order.
+#
+# For example, collate the text `[4]` beside `[7, 1, 2]`, and then alone. The second call gives
+# `text` `[[4]]` and `lengths` `[1]`.
+#
+# - **Takes** a list of one or more samples `{"text": list[int], "label": int}`.
+# - **Returns** `(text, lengths, labels)`, all `int64`. `text` is `[B, L]`, padded at the end with
+#   `pad_id`, and the others are `[B]`. Row `i` of all three belongs to one sample.
+# - The samples keep their order. `L` is the longest text's length.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `L` is 0 if all the texts are empty.
+# - A text may be empty, and `pad_id` may occur inside one.
+# - Ids and labels may be as large as `2**53 - 1`, and must stay exact. (A conversion to `float32`
+#   would round them.)
+#
+# </details>
 
 
 # %% answer="repaired_collate_b"
@@ -540,9 +631,27 @@ expect(repaired_collate_b([short]), (torch.tensor([[4]]), torch.tensor([1]), tor
 # %% [markdown]
 # ### Exercise 6: `repaired_collate_c` (1 point, about 4 minutes)
 #
-# Write `repaired_collate_c(batch, pad_id=0, width=16)`. The samples keep their order. `L` is always `width`,
-# which is at least 1. A longer text keeps its first `width` tokens, and its length counts only those. The
-# example looks at one batch after it has made another.
+# Write `repaired_collate_c(batch, pad_id=0, width=16)`: the function `broken_c` with its bug fixed.
+# It pads or **truncates** (cuts) every text to one width.
+#
+# For example, the text `[7, 1, 2]` with `width=2` gives `text` `[[7, 1]]` and `lengths` `[2]`. That
+# result stays the same when you collate another batch.
+#
+# - **Takes** a list of one or more samples `{"text": list[int], "label": int}`.
+# - **Returns** `(text, lengths, labels)`, all `int64`. `text` is `[B, L]`, padded at the end with
+#   `pad_id`, and the others are `[B]`. Row `i` of all three belongs to one sample.
+# - The samples keep their order. `L` is always `width`, which is at least 1. A longer text keeps
+#   its first `width` tokens, and its length counts only those.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A text may be empty, and `pad_id` may occur inside one.
+# - Ids and labels may be as large as `2**53 - 1`, and must stay exact. (A conversion to `float32`
+#   would round them.)
+#
+# </details>
 
 
 # %% answer="repaired_collate_c"
@@ -568,9 +677,12 @@ expect(earlier, (torch.tensor([[7, 1]]), torch.tensor([2]), torch.tensor([7])))
 # %% [markdown]
 # ## The payoff: what did the bugs cost?
 #
-# We train a small classifier six times, on each broken function and on your repair of it. It averages the
-# vectors of a gloss's real tokens, and names the kind of thing defined. Each epoch's batches are made before
-# they are used, as happens when batches are cached or fetched ahead. All six are tested on the same sound batch.
+# We train a small classifier six times: with each broken function, and with your repair of it. The
+# model averages the embeddings of a gloss's real tokens, and predicts what kind of thing the gloss
+# defines.
+#
+# We make each epoch's batches before we use them, as happens when batches are cached or prefetched.
+# All six models are tested on the same, correct batch.
 
 # %%
 samples = [
@@ -596,7 +708,7 @@ def train_on(collate_fn):
         mask = torch.arange(text.shape[1]) < lengths[:, None]
         return head((embedding(text) * mask[..., None]).sum(1) / lengths[:, None])
 
-    optimiser = torch.optim.Adam([embedding.weight, *head.parameters()], lr=0.03)
+    optimizer = torch.optim.Adam([embedding.weight, *head.parameters()], lr=0.03)
     loader = DataLoader(
         copy.deepcopy(samples[:3200]), batch_size=64, shuffle=True, collate_fn=collate_fn
     )
@@ -604,9 +716,9 @@ def train_on(collate_fn):
         batches = list(loader)
         for text, lengths, labels in batches:
             loss = F.cross_entropy(model(text, lengths), labels)
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             loss.backward()
-            optimiser.step()
+            optimizer.step()
     accuracy = (model(test_text, test_lengths).argmax(1) == test_labels).float().mean().item()
     return accuracy, torch.cat([lengths for _, lengths, _ in batches]).float().mean().item()
 
@@ -628,17 +740,19 @@ left.set(xticks=range(3), xticklabels=["a", "b", "c"], ylim=(0, 100), title="Tes
 right.set(xticks=range(3), xticklabels=["a", "b", "c"], title="Mean length in the last epoch")
 right.margins(y=0.12)
 figure.legend(loc="outside right upper")
-plt.show()
+show(figure, alt="Bar charts for bugs a, b and c, broken and repaired. Bugs a and c give a much "
+     "lower test accuracy than their repairs. Bug b gives a much larger mean length.")
 
 # %% [markdown]
-# Bugs `a` and `c` pair texts with other samples' labels, which leaves little or nothing to learn. Bug `b` is
-# the sly one. Its model does learn, so you might never look. But the filler that it wrote into the data set
-# now passes for text, and the lengths have grown far beyond the truth.
+# Bugs `a` and `c` pair texts with the labels of other samples, so the model learns little or
+# nothing. Bug `b` is harder to notice, because its model does learn. But it wrote padding into the
+# dataset. That padding now counts as text, and the lengths are much too large.
 #
 # ## Checks 3 and 4: time, and pickling
 #
-# A collate function that is right may still be slow. Do not guess where: `cProfile` counts every call, and
-# the time spent in it. Here it watches a function that makes a tensor of each token in turn.
+# A correct collate function may still be slow. Do not guess where the time goes. A **profiler**
+# such as `cProfile` counts every call, and measures its time. Here we profile a function that makes
+# a separate tensor for each token.
 
 # %%
 import cProfile
@@ -664,23 +778,22 @@ for collate_fn in (token_by_token, row_by_row):
         print(f"    {1000 * seconds:6.1f} ms {calls:7,} calls  {function}")
 
 # %% [markdown]
-# Read the counts first. Times vary from run to run, but a call for every token is a fault on any machine.
-# [Lesson 14](14_speed_and_memory.ipynb) takes this much further.
+# Read the numbers of calls first. Times vary from run to run, but one call for every token is slow
+# on any machine. [Lesson 14](14_speed_and_memory.ipynb) says much more about speed.
 #
-# The last check is the one we began with, and it is one line: `pickle.loads(pickle.dumps(collate_fn))`. The
-# course's `audit` tries that, looks for leaked state and mixed-up rows, and works on any collate function of
-# your own. Here it is on one of our suspects.
+# The last check is pickling, and it takes one line: `pickle.loads(pickle.dumps(collate_fn))`. The
+# course's `audit` tries that, and also looks for side effects and for rows that do not match. You
+# can use it on your own collate functions. Here it is on one of the broken ones.
 
 # %%
-from collatelab import audit
-
 audit(broken_b, samples[:50])
 
 # %% [markdown]
 # ## In your own words
 #
-# A colleague says: "My collator is a class, as you told me, so it will work with spawned workers." Run the
-# cell below. What has gone wrong, why did they never see it on their Linux server, and how would you mend it?
+# A colleague says: "My collator is a class, as you told me, so it will work with spawned workers."
+# Run the cell below. What went wrong? Why did they never see it on their Linux server? How would
+# you fix it?
 
 
 # %%
@@ -711,13 +824,27 @@ with fails():
 # %% [markdown]
 # ## Recap
 #
-# - **Keep settings in a class or a `partial`**, not in a closure, and keep the code in a file that a worker can import.
+# - **Keep settings in a class or a `partial`**, not in a closure. Keep the code in a file that a
+#   worker can import.
 # - **Make errors name the sample and the field.**
-# - **Run four checks on any collate function:** shapes and types, leaked state, time, pickling.
-# - **Training without an error proves nothing.** Question a tiny batch whose right answer you know.
+# - **Run four checks on any collate function:** shapes and types, side effects, time, and pickling.
+# - **Training without an error proves nothing.** Test a tiny batch whose right answer you know.
 #
-# One more to think about: with workers, each has its own copy of the data set, made afresh for each epoch
-# unless you ask otherwise. Would bug `b` still show?
+# One more question: each worker has its own copy of the dataset. By default, that copy is made
+# again for each epoch. Would you still see bug `b` with workers?
 #
-# **Next:** [11 · Samplers](11_samplers.ipynb), where you choose which samples meet in a batch, and most of the
-# filler goes away.
+# ## In the libraries
+#
+# - The manual of [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) explains
+#   `collate_fn`, and how workers differ between platforms.
+# - Python's manual lists
+#   [what can be pickled](https://docs.python.org/3/library/pickle.html#what-can-be-pickled-and-unpickled),
+#   and describes [`partial`](https://docs.python.org/3/library/functools.html#functools.partial)
+#   and [`cProfile`](https://docs.python.org/3/library/profile.html).
+# - Hugging Face's
+#   [data collators](https://huggingface.co/docs/transformers/main/main_classes/data_collator), such
+#   as `DataCollatorWithPadding`, are classes with settings and a `__call__` method, like yours. You
+#   will use them in [lesson 16](16_hugging_face.ipynb).
+#
+# **Next:** [11 · Samplers](11_samplers.ipynb), where you choose which samples share a batch, and
+# remove most of the padding.

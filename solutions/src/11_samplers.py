@@ -1,17 +1,20 @@
 # %% [markdown]
 # # 11 · Samplers
 #
-# A collate function has to pad whatever it is handed. In this lesson you will choose what it is
-# handed, so that there is little left to pad. By the end you can:
+# Most models take a rectangular batch, so we pad every sample to the longest in its batch. The
+# amount of padding then depends on which samples share a batch. In this lesson you will choose
+# them, so that little padding is needed. By the end you can:
 #
-# - measure how much of an epoch is filler;
-# - write a batch sampler that puts like with like, and is still random and repeatable;
-# - size batches by their tokens, and group images by their shape.
+# - measure how much of an epoch is padding;
+# - write a batch sampler that groups samples of similar length, and is still random and
+#   reproducible;
+# - limit a batch by its number of tokens, and group images by their shape.
 #
-# **Time:** about 70 minutes. **You need:** the parts of a `DataLoader`
+# **Time:** about 75 minutes. **You need:** the parts of a `DataLoader`
 # ([lesson 02](02_loader.ipynb)), and padding and masks ([lesson 04](04_padding.ipynb)).
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it.
+# Run each cell in order with Shift+Enter. A cell that needs one of your answers waits for it.
+# After a kernel restart, choose Run > Run All Above Selected Cell.
 
 # %% setup=true
 import json
@@ -27,13 +30,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Sampler
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 
 # %% [markdown]
-# ## Mostly filler
+# ## Mostly padding
 #
-# Each of our samples is a *gloss*, a noun's definition from WordNet, as a tensor of token ids. Its
-# label says what kind of thing the noun is. The collate function below does everything right: it
+# Each sample is a **gloss**, the definition of a noun from WordNet, as a tensor of token ids. Its
+# label says what kind of thing the noun is. The collate function below uses **dynamic padding**: it
 # pads each batch only to that batch's longest gloss. Here are the masks of four shuffled batches.
 
 # %%
@@ -54,34 +57,41 @@ def draw_batches(loader):
     panels = figure.subplots(1, 4, sharex=True, sharey=True)
     for panel, mask in zip(panels, masks):
         rows = range(len(mask))
-        panel.barh(rows, mask.shape[1], height=1, color="0.85", label="filler")
+        panel.barh(rows, mask.shape[1], height=1, color="0.85", label="padding")
         panel.barh(rows, mask.sum(1).numpy(), height=1, label="real tokens")
-        panel.set_title(f"{list(mask.shape)}, {(~mask).float().mean():.0%} filler", fontsize=10)
+        panel.set_title(f"{list(mask.shape)}, {(~mask).float().mean():.0%} padding", fontsize=10)
         panel.set(xlabel="position")
     panels[0].set(ylabel="row")
     panels[0].invert_yaxis()
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    plt.show()
+    show(figure, alt="The masks of four batches, one bar for each row, with real tokens in blue and "
+         "padding in grey. Each title gives the batch's shape and its percentage of "
+         "padding.")
 
 
 torch.manual_seed(0)
 draw_batches(DataLoader(samples, batch_size=32, shuffle=True, collate_fn=collate))
 
 # %% [markdown]
-# One long gloss stretches every row of its batch. The model computes on all that grey, and the mask
-# then throws the results away. No collate function can mend this: by the time it is called, the
-# samples have been chosen.
+# One long gloss makes every row of its batch long. The model computes on all the grey positions,
+# and the mask then discards those results.
 #
-# They are chosen by the *batch sampler*, an iterable of lists of indices. A `DataLoader` builds one
-# from `batch_size` and `shuffle`, but you can give it your own. Run the next cell to see the
+# There are two solutions. One is to use no padding at all, with packing
+# ([lesson 12](12_language_models.ipynb)) or jagged tensors ([lesson 16](16_hugging_face.ipynb)).
+# But the model must support them. The other works with any model: choose better which samples share
+# a batch. A collate function cannot do that, because the samples are already chosen when it is
+# called.
+#
+# The **batch sampler** chooses them. It is an iterable of lists of indices. A `DataLoader` builds
+# one from `batch_size` and `shuffle`, but you can give it your own. Run the next cell to see the
 # question, put your guess in place of the `...`, and run it again.
 
 # %%
 predict("batch-sampler-batches", ["da", "e", "bc"])
 
 # %% [markdown]
-# A batch sampler decides both the size and the order of the batches, so the loader will not take
-# those settings as well.
+# A batch sampler decides both the size and the order of the batches. So the loader does not accept
+# `batch_size` or `shuffle=True` together with one.
 
 # %%
 with fails():
@@ -90,10 +100,12 @@ with fails():
 # %% [markdown]
 # ## Measure it first
 #
-# A sampler never sees a sample, only indices, so we give it a list of the lengths. That is also
-# enough to count the filler without building a single tensor. A padded batch `[B, L]` has `B × L`
-# *positions*. Here are two ways to batch four samples, with one batch on each line. A `#` is a real
-# token, and a `.` is filler.
+# A sampler works with indices and never sees a sample, so we give it a list of the lengths. The
+# lengths are also enough to count the padding, without building any tensor. A padded batch `[B, L]`
+# has `B × L` **positions**.
+#
+# Here are two ways to batch four samples, with one batch on each line. A `#` is a real token, and a
+# `.` is padding.
 
 # %%
 toy_lengths = [4, 1, 3, 2]
@@ -106,22 +118,30 @@ for toy_batches in ([[0, 1], [2, 3]], [[0, 2], [3, 1]]):
 # %% [markdown]
 # ### Exercise 1: `padding_waste` (2 points, about 8 minutes)
 #
-# Write `padding_waste(lengths, batches)`.
+# Write `padding_waste(lengths, batches)`, which measures what fraction of an epoch is padding.
 #
-# - **Takes** `lengths`, a list of each sample's length (0 or more), and `batches`, a list of lists
-#   of indices into it. No batch is empty, but they may differ in size. They may leave a sample out,
-#   or hold it more than once, and it counts each time.
-# - **Returns** a `float`, to within `1e-6`: the filler in all the batches, divided by the positions
-#   in all the batches, when each is padded to its own longest sample.
-# - With no positions at all (no batches, or only empty samples), it returns `0.0`.
-# - Good manners: inputs unchanged, and nothing kept between calls.
+# For example, the lengths `[4, 1, 3]` in the batches `[[0, 1], [2]]` take 2 × 4 + 1 × 3 = 11
+# positions. Three of them are padding, so the waste is 3/11.
 #
-# For example, the lengths `[4, 1, 3]` in the batches `[[0, 1], [2]]` take 8 + 3 positions, of which
-# 3 are filler: the waste is 3/11.
+# - **Takes** `lengths`, a list with the length of each sample, and `batches`, a list of lists of
+#   indices into it. The batches may differ in size.
+# - **Returns** a `float`: the padding in all the batches, divided by the positions in all the
+#   batches, when each is padded to its own longest sample.
+# - **No side effects:** do not mutate the inputs, and keep no state between calls.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A length may be 0, but no batch is empty.
+# - The batches may leave a sample out, or hold it more than once. It counts each time that a batch
+#   holds it.
+# - With no positions at all (no batches, or only empty samples), return `0.0`.
+# - The result is checked to within `1e-6`.
+#
+# </details>
 
 # %% answer="padding_waste"
 def padding_waste(lengths: list[int], batches: list[list[int]]) -> float:
-    """Return the share of all the padded batches' positions that are filler."""
+    """Return the fraction of all the padded batches' positions that are padding."""
     ### BEGIN SOLUTION
     real = positions = 0
     for batch in batches:
@@ -136,16 +156,16 @@ def padding_waste(lengths: list[int], batches: list[list[int]]) -> float:
 expect(padding_waste([4, 1, 3], [[0, 1], [2]]), 3 / 11, tolerance=1e-6)
 
 # %% [markdown]
-# ## Random, and yet repeatable
+# ## Random, but reproducible
 #
-# An *epoch* is one pass over the data. Training wants a new order in each, and you want to be able
-# to run epoch 7 again, exactly, after a crash. torch's `DistributedSampler` has a convention for
-# this, and we will follow it. The order depends on a `seed` and an epoch number, and on nothing
-# else. The training loop calls `set_epoch` before each pass.
+# An **epoch** is one pass over the data. Training needs a new order in each epoch. But after a
+# crash, you want to run epoch 7 again with exactly the same order. We follow the convention of
+# torch's `DistributedSampler`. The order depends only on a `seed` and an epoch number, and the
+# training loop calls `set_epoch` before each pass.
 #
-# Here is a plain batch sampler in that style. It makes a generator of its own at the start of each
-# pass. Calling `random.seed` or `torch.manual_seed` there would also repeat, but it would reset
-# the *global* generator, which the rest of the program draws from.
+# Here is a simple batch sampler in that style. It makes its own **random number generator** at the
+# start of each pass. Calling `random.seed` or `torch.manual_seed` there would also be reproducible.
+# But it would reset the **global generator**, which the rest of the program uses.
 
 # %% setup=true
 class RandomBatches:
@@ -173,12 +193,13 @@ for epoch in (0, 1, 1, 0):
     print(f"epoch {epoch}:", list(plain))
 
 # %% [markdown]
-# The loader does not call `set_epoch` for you. Forget it, and every epoch is epoch 0.
+# The loader does not call `set_epoch` for you. If you forget it, every epoch has the order of
+# epoch 0.
 #
-# ## Like with like
+# ## Bucketing by length
 #
-# To cut the filler, put samples of like length in one batch. This is called *bucketing*. The
-# simplest way is to sort by length, and here is what that does to an epoch.
+# To reduce the padding, put samples of similar length in one batch. This is called **bucketing**.
+# The simplest way is to sort by length. Here is what that does to an epoch.
 
 # %%
 by_length = np.argsort(gloss_lengths, kind="stable")
@@ -192,51 +213,65 @@ right.stackplot(range(1, 11), shares, labels=glosses.classes)
 right.set(xlabel="tenth of the sorted epoch", ylabel="share of the labels (%)")
 right.margins(0)
 right.legend(loc="center left", bbox_to_anchor=(1, 0.5), reverse=True)
-plt.show()
+show(figure, alt="Left: in a sorted epoch, the length of the glosses rises slowly and then "
+     "steeply. Right: the share of each class changes from the first tenth of the "
+     "epoch to the last.")
 
 # %% [markdown]
-# Neighbours now have nearly the same length. But every epoch would be the same, and would run from
-# short to long. Length is tied to the label, too, so the mix of classes drifts as the epoch goes
-# on. We need to put the randomness back without undoing the grouping. One thing helps.
+# Neighbours now have nearly the same length. But there are three problems. Every epoch is the same.
+# Every epoch runs from short to long. And length is related to the label, so the mix of classes
+# changes during the epoch.
+#
+# We need to add randomness again, and keep the grouping. One property of Python's sort helps.
 
 # %%
 predict("stable-sort-ties", [3, 1, 2, 0])
 
 # %% [markdown]
-# There are many good ways to bucket. You can sort everything; or sort within random pools of a few
-# dozen batches; or keep a list for each range of lengths. So the checks in this lesson never ask
-# for one particular order. They ask for *properties*, and any method that has them is right.
-#
-# ### The rules for all three samplers
-#
-# 1. **A pass.** Iterating over the sampler yields batches. Each is a list of one or more `int` indices,
-#    which you do not change afterwards. In every pass, each index from 0 to `N - 1` comes exactly once. `N` is at least 1.
-# 2. **Its size.** `len(sampler)` is the number of batches in the current epoch's pass.
-# 3. **Repeatable.** The batches depend only on the arguments and the epoch, however many passes
-#    came before. The epoch is 0 until `set_epoch(epoch)` sets it. Seeds and epochs are 0 or more.
-# 4. **Random.** Another epoch, or another seed, gives other batches, or the same ones in another
-#    order. The order of the batches is shuffled: the first third of a pass is never all shorter (for
-#    images, all taller) than the last third, nor the reverse, going by each batch's mean. This rule
-#    is checked only on the real data that each contract names.
-# 5. **Good manners.** The list that you are given stays unchanged. The global generators of
-#    `random`, NumPy and torch are neither seeded nor drawn from.
-#
+# There are many good ways to bucket. You can sort everything. You can sort inside random pools of a
+# few dozen batches. You can keep one list for each range of lengths. So the checks in this lesson
+# never ask for one particular order. They test **properties**, and any method that has those
+# properties is right. The five numbered rules are the same for all three samplers of this lesson.
+
+# %% [markdown]
 # ### Exercise 2: `BucketBatchSampler` (3 points, about 18 minutes)
 #
-# Write the class `BucketBatchSampler(lengths, batch_size, seed=0)`.
-#
-# - **Takes** `lengths`, a list of `N` lengths, and `batch_size`. All are at least 1.
-# - **Keeps** the five rules above, and no batch holds more than `batch_size` indices. Any batch may
-#   hold fewer.
-# - **Is thrifty.** On the first 1,000 glosses with `batch_size=16`, the padding waste is at most
-#   0.35, and the mean batch is at least half full (8 samples).
+# Write the class `BucketBatchSampler(lengths, batch_size, seed=0)`, a batch sampler that groups
+# samples of similar length.
 #
 # For example, the lengths `[5, 1, 6, 2]` with `batch_size=2` might give `[[0, 2], [1, 3]]` in one
 # epoch and `[[3, 1], [0, 2]]` in the next.
+#
+# - **Takes** `lengths`, a list with the lengths of `N` samples.
+# - No batch holds more than `batch_size` indices. Any batch may hold fewer.
+# - **It is efficient.** On the first 1,000 texts of `data.glosses()` with `batch_size=16`, at most
+#   35% of the positions are padding. The mean batch is at least half full (8 samples).
+#
+# It also follows five rules:
+#
+# 1. **A pass** over the sampler yields batches, each a list of one or more `int` indices. Each
+#    index from 0 to `N - 1` comes exactly once.
+# 2. **`len(sampler)`** is the number of batches in the current epoch's pass.
+# 3. **Reproducible.** The batches depend only on the arguments and the epoch. The epoch is 0 until
+#    `set_epoch(epoch)` changes it.
+# 4. **Random.** The order of the batches is shuffled. Another epoch, or another seed, gives other
+#    batches or another order.
+# 5. **No side effects.** Do not mutate the given list. Do not seed, or draw from, the global
+#    generators of `random`, NumPy or torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `N`, each length and `batch_size` may be any integers from 1 up.
+# - Seeds and epochs are 0 or more. Earlier passes do not affect the batches.
+# - Do not change a batch after you have yielded it.
+# - "Shuffled" means that the first third of a pass is never all shorter than the last third, or all
+#   longer, by each batch's mean length. Rule 4 is checked only on the glosses.
+#
+# </details>
 
 # %% answer="BucketBatchSampler"
 class BucketBatchSampler:
-    """Yield lists of at most batch_size indices, of samples of like length."""
+    """Yield lists of at most batch_size indices, of samples of similar length."""
 
     def __init__(self, lengths: list[int], batch_size: int, seed: int = 0):
         ### BEGIN SOLUTION
@@ -271,7 +306,7 @@ expect(sorted(i for batch in BucketBatchSampler([5, 1, 6, 2, 5], 2) for i in bat
 expect([batch for batch in BucketBatchSampler([5, 1, 6, 2, 5], 2) if len(batch) > 2], [])
 
 # %% [markdown]
-# Here is the opening picture again, with the same data set and the same collate function.
+# Here is the first picture again, with the same dataset and the same collate function.
 
 # %%
 # %%needs BucketBatchSampler
@@ -279,12 +314,14 @@ buckets = BucketBatchSampler(gloss_lengths, 32)
 draw_batches(DataLoader(samples, batch_sampler=buckets, collate_fn=collate))
 
 # %% [markdown]
-# ## A budget of tokens
+# ## A token budget
 #
-# The filler has shrunk, but the batches now differ a great deal in width. A model's memory grows
-# with the positions in a batch, so the batch of the longest glosses decides what `batch_size` you
-# can afford, and all the others leave that memory idle. Better to fix a *budget* of positions, and
-# let `B` vary: many short samples, or a few long ones.
+# There is much less padding, but the batches now have very different widths. A model's memory use
+# grows with the number of positions in a batch. So the batch of the longest glosses limits your
+# `batch_size`, and all the other batches leave memory unused.
+#
+# It is better to fix a **token budget**, the most positions that a batch may have, and let `B`
+# vary. A batch then holds many short samples, or a few long ones.
 #
 # Be careful what you count. Do these two samples fit a budget of 6?
 
@@ -292,22 +329,48 @@ draw_batches(DataLoader(samples, batch_sampler=buckets, collate_fn=collate))
 show(torch.tensor([[7, 3, 2, 8], [4, 0, 0, 0]]), lengths=torch.tensor([4, 1]))
 
 # %% [markdown]
-# They have five tokens, but they take eight positions, and it is the positions that fill memory.
-#
+# No. They have five tokens, but they take eight positions, and every position uses memory.
+
+# %% [markdown]
 # ### Exercise 3: `TokenBudgetSampler` (3 points, about 15 minutes)
 #
-# Write the class `TokenBudgetSampler(lengths, max_tokens, seed=0)`.
+# Write the class `TokenBudgetSampler(lengths, max_tokens, seed=0)`, a batch sampler that limits the
+# number of positions in each padded batch.
 #
-# - **Takes** `lengths`, a list of `N` lengths, and `max_tokens`. All are at least 1.
-# - **Keeps** the five rules, and each batch's size times its longest length is at most
-#   `max_tokens`. The one exception is a sample longer than `max_tokens`, which gets a batch to itself.
-# - **Is thrifty.** On the first 1,000 glosses with `max_tokens=240`, the padding waste is at most
-#   0.35, and the mean batch takes at least half of the budget (120 positions).
+# For example, the lengths `[4, 1]` with `max_tokens=6` give `[[0], [1]]` or `[[1], [0]]`. Together
+# they would take 2 × 4 = 8 positions.
 #
-# For example, the lengths `[4, 1]` with `max_tokens=6` give `[[0], [1]]` or `[[1], [0]]`.
+# - **Takes** `lengths`, a list with the lengths of `N` samples.
+# - A batch's size times its longest length is at most `max_tokens`. There is one exception: a
+#   sample longer than `max_tokens` is alone in its batch.
+# - **It is efficient.** On the first 1,000 texts of `data.glosses()` with `max_tokens=240`, at most
+#   35% of the positions are padding. The mean batch uses at least half of the budget (120
+#   positions).
 #
-# If `__len__` counts the batches, write `sum(1 for _ in self)`. `list(self)` itself asks for
-# `len(self)`, so the two would call each other until Python gives up.
+# It also follows five rules:
+#
+# 1. **A pass** over the sampler yields batches, each a list of one or more `int` indices. Each
+#    index from 0 to `N - 1` comes exactly once.
+# 2. **`len(sampler)`** is the number of batches in the current epoch's pass.
+# 3. **Reproducible.** The batches depend only on the arguments and the epoch. The epoch is 0 until
+#    `set_epoch(epoch)` changes it.
+# 4. **Random.** The order of the batches is shuffled. Another epoch, or another seed, gives other
+#    batches or another order.
+# 5. **No side effects.** Do not mutate the given list. Do not seed, or draw from, the global
+#    generators of `random`, NumPy or torch.
+#
+# To count the batches in `__len__`, write `sum(1 for _ in self)`. Do not use `list(self)`: it calls
+# `len(self)`, so you get a `RecursionError`.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `N`, each length and `max_tokens` may be any integers from 1 up.
+# - Seeds and epochs are 0 or more. Earlier passes do not affect the batches.
+# - Do not change a batch after you have yielded it.
+# - "Shuffled" means that the first third of a pass is never all shorter than the last third, or all
+#   longer, by each batch's mean length. Rule 4 is checked only on the glosses.
+#
+# </details>
 
 # %% answer="TokenBudgetSampler"
 class TokenBudgetSampler:
@@ -331,7 +394,7 @@ class TokenBudgetSampler:
         order.sort(key=lambda i: self.lengths[i])
         batches = []
         for index in order:
-            # The order is rising, so the newcomer would be its batch's longest.
+            # The lengths increase, so the new sample would be the longest of its batch.
             if batches and (len(batches[-1]) + 1) * self.lengths[index] <= self.max_tokens:
                 batches[-1].append(index)
             else:
@@ -352,7 +415,7 @@ expect(sorted(list(batch) for batch in TokenBudgetSampler([4, 1], max_tokens=6))
 # %% [markdown]
 # ## The payoff: the same epoch for less work
 #
-# First the counts. Each dot is one batch of an epoch over 4,000 glosses.
+# First we count positions. Each dot is one batch of an epoch over 4,000 glosses.
 
 # %%
 # %%needs padding_waste BucketBatchSampler TokenBudgetSampler
@@ -372,14 +435,16 @@ for panel, (name, sampler) in zip(panels, samplers.items()):
     panel.plot(positions, ".")
     panel.set(title=name, xlabel="step")
 panels[0].set(ylabel="positions in the batch", ylim=0)
-plt.show()
+show(figure, alt="Positions in each batch of an epoch, for three samplers. Random batches are "
+     "large. Bucketed batches are mostly small, with a few very large ones. With a "
+     "token budget, none is above the limit.")
 
 # %% [markdown]
-# Bucketing lowers most of the dots, but a batch of long glosses can still be very large. Only the
-# budget puts a ceiling on them.
+# Bucketing makes most batches smaller, but a batch of long glosses can still be very large. Only
+# the token budget sets an upper limit.
 #
-# Does a model care? We train a small transformer to name each gloss's class, three times from the
-# same starting weights. Only the `batch_sampler` differs. Notice the call to `set_epoch`.
+# Does this make training faster? We train a small transformer to classify the glosses, three times
+# from the same initial weights. Only the `batch_sampler` differs. Notice the call to `set_epoch`.
 
 # %%
 class GlossClassifier(nn.Module):
@@ -401,36 +466,37 @@ test_batches = list(DataLoader(samples[-1000:], batch_size=100, collate_fn=colla
 for name, sampler in samplers.items():
     torch.manual_seed(0)
     model = GlossClassifier()
-    optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
     loader = DataLoader(train_samples, batch_sampler=sampler, collate_fn=collate)
     start = time.perf_counter()
     for epoch in range(2):
         sampler.set_epoch(epoch)
         for batch in loader:
             loss = F.cross_entropy(model(batch), batch["label"])
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             loss.backward()
-            optimiser.step()
+            optimizer.step()
     seconds = time.perf_counter() - start
     with torch.no_grad():
         right = torch.cat([model(batch).argmax(1) == batch["label"] for batch in test_batches])
     print(f"{name:12} {seconds:4.1f} s, accuracy {right.float().mean():.1%}")
 
 # %% [markdown]
-# Compare the times with the positions. Do not expect the time to fall as far as the positions did:
-# each step also has costs that padding does not touch, such as fetching the samples and updating the
-# weights, and in so small a model they are a large part of the whole.
+# Compare the times with the numbers of positions. The time usually falls less than the positions
+# do. Each step has other costs, such as fetching the samples and updating the weights. In a small
+# model, those are a large part of the total.
 #
-# Compare the accuracies too. A point or two either way is within the luck of one short run. Bucketing
-# is not meant to raise accuracy, and it can lower it, because the samples in a batch are no longer
-# independent. If that shows on your own data, group more loosely, and accept some filler.
+# Compare the accuracies too. In one short run, a difference of one or two points can be chance.
+# Bucketing is not meant to raise accuracy. It can even lower it, because the samples in a batch are
+# no longer independent. If your validation accuracy falls, use wider buckets, and accept some
+# padding.
 #
-# ## Images have two lengths
+# ## Images vary in two dimensions
 #
-# Object detectors usually scale each image so that its shorter side has a fixed size, and then pad
-# the batch to its greatest height and its greatest width. What is left to vary is the *aspect
-# ratio*, width over height. We take the sizes of 320 scenes, and draw three batches of two, with
-# the filler in grey.
+# Object detectors usually resize each image so that its shorter side has a fixed size. Then they
+# pad the batch to its largest height and its largest width. After the resizing, only the **aspect
+# ratio** varies: the width divided by the height. We take the sizes of 320 scenes, and draw three
+# batches of two images. The padding is grey.
 
 # %%
 scenes = json.loads((data.scene_folder() / "instances.json").read_text(encoding="utf-8"))["images"]
@@ -446,27 +512,53 @@ for panel, (name, places) in zip(panels, pairs.items()):
     lefts = [0, width + 20]
     panel.bar(lefts, height, width, align="edge", color="0.85")
     panel.bar(lefts, pair[:, 0], pair[:, 1], align="edge")
-    panel.set_title(f"{name}: {1 - pair.prod(1).mean() / (height * width):.0%} filler", fontsize=10)
+    panel.set_title(f"{name}: {1 - pair.prod(1).mean() / (height * width):.0%} padding", fontsize=10)
     panel.set_aspect("equal")
     panel.set_axis_off()
 panels[0].invert_yaxis()
-plt.show()
+show(figure, alt="Three batches of two images. Tall with tall, and wide with wide, need little "
+     "padding. Tall with wide needs much more.")
 
 # %% [markdown]
-# One tall image among wide ones makes the whole batch pay on both axes. So keep the two kinds apart.
-#
+# One tall image among wide ones adds padding in both dimensions, for the whole batch. So keep the
+# two kinds apart.
+
+# %% [markdown]
 # ### Exercise 4: `AspectRatioSampler` (2 points, about 12 minutes)
 #
-# Write the class `AspectRatioSampler(sizes, batch_size, seed=0)`.
-#
-# - **Takes** `sizes`, a list of `N` pairs `(height, width)`, and `batch_size`. All are at least 1.
-# - **Keeps** the five rules, and no batch holds more than `batch_size` indices. Any batch may hold fewer.
-# - **Never puts** a wide image (`width > height`) in a batch with a tall one (`height > width`). A
-#   square image may go with either.
-# - **Is thrifty.** On `scene_sizes` with `batch_size=6`, the mean batch is at least half full
-#   (3 images).
+# Write the class `AspectRatioSampler(sizes, batch_size, seed=0)`, a batch sampler that keeps wide
+# images apart from tall ones.
 #
 # For example, the sizes `[(2, 3), (5, 4), (4, 9)]` with `batch_size=2` might give `[[1], [2, 0]]`.
+#
+# - **Takes** `sizes`, a list with the `(height, width)` of `N` images.
+# - No batch holds more than `batch_size` indices. Any batch may hold fewer.
+# - A wide image (`width > height`) never shares a batch with a tall one (`height > width`). A
+#   square image may go with either kind.
+# - **It is efficient.** On the sizes of the 320 scenes in `data.scene_folder()` with
+#   `batch_size=6`, the mean batch is at least half full (3 images).
+#
+# It also follows five rules:
+#
+# 1. **A pass** over the sampler yields batches, each a list of one or more `int` indices. Each
+#    index from 0 to `N - 1` comes exactly once.
+# 2. **`len(sampler)`** is the number of batches in the current epoch's pass.
+# 3. **Reproducible.** The batches depend only on the arguments and the epoch. The epoch is 0 until
+#    `set_epoch(epoch)` changes it.
+# 4. **Random.** The order of the batches is shuffled. Another epoch, or another seed, gives other
+#    batches or another order.
+# 5. **No side effects.** Do not mutate the given list. Do not seed, or draw from, the global
+#    generators of `random`, NumPy or torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `N`, each height and width, and `batch_size` may be any integers from 1 up.
+# - Seeds and epochs are 0 or more. Earlier passes do not affect the batches.
+# - Do not change a batch after you have yielded it.
+# - "Shuffled" means that the first third of a pass is never all taller than the last third, or all
+#   wider, by each batch's mean aspect ratio. Rule 4 is checked only on the scenes.
+#
+# </details>
 
 # %% answer="AspectRatioSampler"
 class AspectRatioSampler:
@@ -506,7 +598,8 @@ class AspectRatioSampler:
 expect(sorted(list(batch) for batch in AspectRatioSampler([(2, 3), (5, 4)], batch_size=2)), [[0], [1]])
 
 # %% [markdown]
-# Now count the pixels that are filler in an epoch of the scenes, with and without the scaling.
+# Now we measure what fraction of the pixels is padding in an epoch of the scenes, with and without
+# the resizing.
 
 # %%
 # %%needs AspectRatioSampler
@@ -520,15 +613,15 @@ for name, sizes in (("shorter side 160", scaled), ("sizes as they are", scene_si
     print(f"{name:18} random {pixel_waste(sizes, mixed):.0%}, by shape {pixel_waste(sizes, apart):.0%}")
 
 # %% [markdown]
-# Grouping by shape helps most once the scale is fixed. Without that, a small wide image still shares
-# a batch with a large one.
+# Grouping by aspect ratio helps most after the resizing. Without it, a small wide image can still
+# share a batch with a large one.
 #
 # ## In your own words
 #
-# A colleague swaps a fixed batch size for a token budget, and changes nothing else. Their loss is
-# still `F.cross_entropy(logits, labels)`, the mean over the samples of the batch. Run the cell below.
-# Does every gloss still count equally in training? What would you change, and what might go wrong
-# with the change?
+# A colleague replaces a fixed batch size with a token budget, and changes nothing else. Their loss
+# is still `F.cross_entropy(logits, labels)`, the mean over the samples of the batch. Run the cell
+# below. Does every gloss still count equally in training? What would you change, and what might go
+# wrong with that change?
 
 # %%
 # %%needs TokenBudgetSampler
@@ -540,11 +633,11 @@ for batch in (by_size[0], by_size[len(by_size) // 2], by_size[-1]):
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
 # **Model answer.** No. The mean gives each sample a weight of `1 / B`, and `B` is now small for long
-# glosses and large for short ones. So a long gloss pulls on the weights many times harder than a
-# short one, and the model leans towards whatever long glosses have in common. To weigh all samples
-# alike, sum the losses (`reduction="sum"`) and divide by a constant, such as the mean batch size.
+# glosses and large for short ones. So a long gloss changes the weights much more than a
+# short one, and the model is biased towards what long glosses have in common. To give all samples
+# the same weight, sum the losses (`reduction="sum"`) and divide by a constant, such as the mean batch size.
 # The gradient's size then varies from step to step, and is largest for the batches of short glosses,
-# so the learning rate or gradient clipping may need another look.
+# so the learning rate or gradient clipping may need tuning again.
 #
 # **Rubric.** One part each:
 # - says that a sample's weight is `1 / B`, so long samples count for more;
@@ -555,14 +648,30 @@ for batch in (by_size[0], by_size[len(by_size) // 2], by_size[-1]):
 # %% [markdown]
 # ## Recap
 #
-# - **The sampler decides how much filler there is.** The collate function only adds it.
-# - **Group like with like, then shuffle the batches**, with a generator made from the seed and the
+# - **In padded batches, the sampler decides how much padding there is.** The collate function only
+#   adds it.
+# - **Group similar lengths, then shuffle the batches**, with a generator made from the seed and the
 #   epoch. Call `set_epoch`.
-# - **Budget for positions**, `B` times the longest, and not for the sum of the lengths.
-# - **Test a sampler by its properties:** each index once, bounds kept, repeatable, new each epoch.
+# - **A token budget counts positions:** `B` times the longest length, not the sum of the lengths.
+# - **Test a sampler by its properties:** each index once, limits kept, reproducible, and new in
+#   each epoch.
 #
-# One more to think about: you bucket a test set to save time. What must you keep, to put the
+# One more question: you bucket a test set to make inference faster. What must you keep, to put the
 # predictions back in the samples' order?
 #
+# ## In the libraries
+#
+# - [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) has `BatchSampler`, which
+#   cuts the indices of any sampler into batches, and `DistributedSampler`. Neither groups by
+#   length. For `WeightedRandomSampler`, which balances classes, see
+#   [lesson 17](17_big_and_unbalanced_data.ipynb).
+# - Hugging Face's `Trainer` can bucket with its `LengthGroupedSampler`. Search for
+#   `group_by_length` in
+#   [`TrainingArguments`](https://huggingface.co/docs/transformers/main_classes/trainer#transformers.TrainingArguments).
+# - torchvision's scripts for training detectors group by aspect ratio, with
+#   [`GroupedBatchSampler`](https://github.com/pytorch/vision/blob/main/references/detection/group_by_aspect_ratio.py).
+# - [`torch.nested`](https://docs.pytorch.org/docs/stable/nested.html) has jagged tensors, which
+#   hold variable-length rows without padding.
+#
 # **Next:** [12 · Language models](12_language_models.ipynb), where the labels are the text itself,
-# and packing does away with filler altogether.
+# and packing removes all the padding.

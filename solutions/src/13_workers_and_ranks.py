@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 13 · Workers and ranks
 #
-# Once loading leaves the main process, there are several copies of your data set, and none knows
-# what the others are doing. The bugs that follow seldom raise an error. By the end you can:
+# When several processes load data, each has its own copy of your dataset. No copy knows what the
+# others are doing. This causes bugs, and few of them raise an error. By the end you can:
 #
-# - get a notebook's code into worker processes, on any operating system;
-# - add randomness that is fresh for each sample and epoch, and yet repeatable;
-# - share data out among workers and ranks, and resume in the middle of an epoch.
+# - send a notebook's code to worker processes, on any operating system;
+# - add randomness that is new for each sample and epoch, and still reproducible;
+# - divide data among workers and ranks, and resume in the middle of an epoch.
 #
-# **Time:** about 75 minutes. **You need:** map-style and iterable data sets
-# ([lesson 01](01_datasets.ipynb)) and what a sampler does ([lesson 02](02_loader.ipynb)). No GPU.
+# **Time:** about 110 minutes, in two sittings: workers (45 minutes), then ranks (65). **You need:**
+# map-style and iterable datasets ([lesson 01](01_datasets.ipynb)), and what a sampler does
+# ([lesson 02](02_loader.ipynb)). You do not need a GPU.
 #
-# Run each cell in turn with Shift+Enter. Cells that need one of your answers wait for it. The
-# processes here are real, so some cells and checks take several seconds.
+# Run each cell in order with Shift+Enter. A cell that needs one of your answers waits for it.
+# After a kernel restart, choose Run > Run All Above Selected Cell. This lesson starts real
+# processes, so some cells and checks take several seconds.
 
 # %% setup=true
 import itertools
@@ -34,20 +36,27 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler, get_worker_info
 
-from collatelab import check, data, expect, fails, hint, predict, solution
-from collatelab.processes import SpawnByValue, notebook_context, on_ranks, worker_errors
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
+from collatelab.processes import RankError, SpawnByValue, notebook_context, on_ranks, worker_errors
 
 # %% [markdown]
-# ## It worked on my machine
+# ## First sitting: sending code to a worker
 #
-# A *worker* is a separate process that fetches samples and collates them while the main process
-# trains. This collate function signs each batch with the id of the process that ran it, its *PID*.
+# A **worker** is a separate process that fetches and collates samples while the main process
+# trains. The collate function below adds to each batch the id of the process that ran it, its
+# **PID**.
 #
-# [Lesson 10](10_reusable_collators.ipynb) met pickling, and Python's three ways to start a process.
-# *Fork* clones the running one, with all that is in its memory. *Spawn* starts a new Python, and
-# sends it what it needs by `pickle`. *Forkserver* sends things in the same way, so we need only try
-# the first two. The loader's `multiprocessing_context` argument chooses. Fork is the default on
-# Linux up to Python 3.13.
+# [Lesson 10](10_reusable_collators.ipynb) introduced pickling, and Python's three **start
+# methods**:
+#
+# - **Fork** copies the running process, with all its memory. It is the default on Linux, up to
+#   Python 3.13.
+# - **Spawn** starts a new Python, and sends it what it needs with `pickle`. It is the default on
+#   macOS and Windows.
+# - **Forkserver** also uses `pickle`, so it has the same problems as spawn. It is the default on
+#   Linux from Python 3.14.
+#
+# The loader's `multiprocessing_context` argument chooses the method.
 
 # %%
 def signed(batch):
@@ -64,31 +73,33 @@ else:
     print("Fork is skipped: Windows has none, and on macOS it is not safe.")
 
 # %% [markdown]
-# With workers, the collate function runs in them, and they take turns, a whole batch each. Now the
-# same function under spawn, which is the default on macOS and Windows.
+# The collate function runs in the workers. They take turns, and each makes a whole batch. Now we
+# try the same function with spawn.
 
 # %%
 with worker_errors(), fails():
     list(DataLoader(range(8), 2, collate_fn=signed, num_workers=1, multiprocessing_context="spawn"))
 
 # %% [markdown]
-# The loader says only that its worker has gone. The worker's own error often ends up in the
-# terminal that started Jupyter, so look there. To see the cause, look at what was sent.
+# The loader says only that its worker has exited. The worker's own error often appears in the
+# terminal where you started Jupyter, so look there. To understand the cause, look at what was sent
+# to the worker.
 
 # %%
 print(pickle.dumps(signed))
 
 # %% [markdown]
-# There is no code in it, only two names: the module `__main__`, and `signed`. The worker is to
-# import the one and look up the other. But `__main__` is this notebook, which is no file that a
-# new Python could import. Forkserver, Linux's default from Python 3.14, has the same trouble.
+# It holds no code, only two names: the module `__main__`, and `signed`. The worker must import that
+# module and find the function in it. But `__main__` is this notebook, and a new Python cannot
+# import a notebook.
 
 # %%
 predict("lambda-for-a-worker", Exception)
 
 # %% [markdown]
-# There are two ways out. In a project, **put the code in a module** and import it. (A script must
-# also keep its main work under `if __name__ == "__main__":`, since each worker imports it.)
+# There are two solutions. In a project, **put the code in a module** and import it. (A script must
+# also keep its main work under `if __name__ == "__main__":`, because each worker imports the
+# script.)
 
 # %%
 with tempfile.TemporaryDirectory() as folder:
@@ -106,15 +117,15 @@ with tempfile.TemporaryDirectory() as folder:
 # `SpawnByValue` is spawn with cloudpickle in place of pickle.
 
 # %%
-print(list(DataLoader(range(8), 2, collate_fn=signed, num_workers=2,
+print(list(DataLoader(range(8), 2, collate_fn=signed, num_workers=1,
                       multiprocessing_context=SpawnByValue())))
 
 # %% [markdown]
-# That pause was each worker importing torch. From here on we use `notebook_context()`, which is
-# `SpawnByValue()` where spawn is the default, and the quicker fork elsewhere.
+# The delay was the worker importing torch. From here on we use `notebook_context()`. It gives
+# `SpawnByValue()` where spawn is the default, and elsewhere fork, which is faster.
 #
-# A worker that dies is noticed, but one that is stuck is waited for without end, unless you give
-# the loader a `timeout` in seconds. Leave room in it for the workers to start.
+# The loader notices when a worker dies. But if a worker hangs, the loader waits forever, unless you
+# give it a `timeout` in seconds. Allow enough time for the workers to start.
 
 # %%
 context = notebook_context()
@@ -132,12 +143,12 @@ with worker_errors(), fails():
 # %% [markdown]
 # ## Each worker has a copy
 #
-# You may have read that NumPy's random numbers repeat in every worker. Let us test that. Each sample
-# here draws from three generators: torch's global one, NumPy's global one, and one that the data
-# set owns. Inside a worker, `get_worker_info()` gives its `id`, the `num_workers`, a `seed`, and
-# its copy of the `dataset`. In the main process it gives `None`.
+# Do random numbers repeat in different workers? Each sample here draws from three **random number
+# generators**: torch's global one, NumPy's global one, and one that belongs to the dataset.
 #
-# We pass `batch_size=None`, which turns batching off: the loader hands over each sample on its own.
+# Inside a worker, `get_worker_info()` gives the worker's `id`, the `num_workers`, a `seed`, and its
+# copy of the `dataset`. In the main process it gives `None`. We also pass `batch_size=None`, which
+# turns batching off, so the loader yields single samples.
 
 # %%
 class Draws(Dataset):
@@ -153,21 +164,19 @@ class Draws(Dataset):
         return line.format(get_worker_info().id, *draws)
 
 
-def two_epochs(loader):
-    for epoch in range(2):
-        for line in loader:
-            print("epoch", epoch, " ", line)
-
-
 torch.manual_seed(0)
-two_epochs(DataLoader(Draws(), batch_size=None, **two_workers))
+loader = DataLoader(Draws(), batch_size=None, **two_workers)
+for epoch in range(2):
+    for line in loader:
+        print("epoch", epoch, " ", line)
 
 # %% [markdown]
-# The claim is out of date: torch now seeds NumPy's global generator in each worker. But it knows
-# nothing of a generator that the data set owns. Each worker gets a copy, and the original never
-# moves, so the same number comes from every worker in every epoch.
+# torch seeds both global generators differently in each worker. (Old versions did not seed NumPy's,
+# so you may still read warnings about it.) But torch does not know about the dataset's own
+# generator. Each worker gets a copy of it, and the original never advances. So every worker gives
+# the same number, in every epoch.
 #
-# One cure is a `worker_init_fn`, which runs in each worker as it starts.
+# One fix is a `worker_init_fn`, which runs in each worker when it starts.
 
 # %%
 def reseed(worker_id):
@@ -175,23 +184,30 @@ def reseed(worker_id):
     info.dataset.rng = np.random.default_rng(info.seed)
 
 
-two_epochs(DataLoader(Draws(), batch_size=None, worker_init_fn=reseed, **two_workers))
+print(*DataLoader(Draws(), batch_size=None, worker_init_fn=reseed, **two_workers), sep="\n")
 
 # %% [markdown]
-# Now a sample's draw depends on which worker gets it, so changing `num_workers` changes your
-# experiment. Better is to keep no generator, and make one whenever you need it, from numbers that
-# say what it is for. NumPy takes a whole list as a seed. Adding the numbers up would not do here:
-# item 1 of epoch 0 and item 0 of epoch 1 have the same sum, so they would share their noise.
+# Now the workers differ. But a sample's random number depends on which worker reads it, so changing
+# `num_workers` changes your experiment.
+#
+# It is better to store no generator. Make a new one for each sample, with a seed built from the
+# epoch and the index. NumPy accepts a whole list of integers as a seed. Why not simply add the
+# numbers? Compare the two columns.
 
 # %%
-for numbers in ([1, 0], [0, 1], [1, 0]):
-    print(numbers, f" as a list {np.random.default_rng(numbers).random():.4f}",
-          f" added up {np.random.default_rng(sum(numbers)).random():.4f}")
+print("[epoch, index]  seeded by the list  seeded by the sum")
+for numbers in ([1, 2], [2, 1], [1, 2]):
+    by_list, by_sum = np.random.default_rng(numbers), np.random.default_rng(sum(numbers))
+    print(f"{numbers!s:14}{by_list.random():20.4f}{by_sum.random():19.4f}")
 
 # %% [markdown]
-# One of those numbers will be the epoch, and there is a last trap. With `persistent_workers=True`,
-# workers live on from epoch to epoch, and keep their first copy. A change in the main process
-# reaches them only through *shared memory*, which all the processes see.
+# The first two rows have the same sum, so with the sum as seed, two different samples get the same
+# noise. With the list as seed they differ. The third row repeats the first, and shows that the
+# result is reproducible.
+#
+# There is one more problem: how does a worker learn the epoch? With `persistent_workers=True`,
+# workers stay alive between epochs, and keep their first copy of the dataset. A change in the main
+# process reaches them only through **shared memory**, which all the processes can see.
 
 # %%
 class Dial(Dataset):
@@ -218,20 +234,29 @@ del loader  # this ends its worker
 # %% [markdown]
 # ### Exercise 1: `NoisyDataset` (3 points, about 15 minutes)
 #
-# Write the data set `NoisyDataset(signals, scale=1.0, seed=0)`.
+# Write the dataset `NoisyDataset(signals, scale=1.0, seed=0)`, which adds random noise that is
+# reproducible with any number of workers.
 #
-# - **Takes** a list of `float32` tensors, each with one or more axes, a `scale` of 0 or more, and a
-#   `seed`. Here and below, a seed is an `int` from 0 to `2**31 - 1`.
-# - **Returns**, as item `i`, a `float32` tensor: `signals[i]` plus normal noise of mean 0 and standard
-#   deviation `scale`, drawn separately for each value. `len` counts the signals, and an index past
-#   the end raises `IndexError`.
-# - `set_epoch(epoch)` sets this data set's epoch, which starts at 0. It must reach persistent workers.
-# - The noise depends on the seed, the epoch and `i`: no two such triples share their noise. It does
-#   not depend on the process, or on what was read before.
-# - **Good manners:** leave the signals unchanged. Here and below, leave the global generators of
-#   `random`, NumPy and torch as they were, and keep a data set fit to be sent to a spawned worker.
+# For example, `ds[0]` is the same when you read it twice, and different after `ds.set_epoch(1)`.
 #
-# For example, `ds[0]` is the same twice running, and different after `ds.set_epoch(1)`.
+# - **Takes** a list of `float32` tensors. `len` is their number.
+# - **Item `i`** is a `float32` tensor: `signals[i]` plus normal (Gaussian) noise with mean 0 and
+#   standard deviation `scale`, drawn separately for each value.
+# - `set_epoch(epoch)` sets this dataset's epoch, which starts at 0. The change must reach
+#   persistent workers.
+# - The noise depends on the seed, the epoch and `i`, and no two such triples share their noise. It
+#   does not depend on the process, or on what was read before.
+# - The dataset can be sent to a spawned worker.
+# - **No side effects:** do not mutate the signals. Do not seed, or draw from, the global generators
+#   of `random`, NumPy or torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - A signal has one or more dimensions. `scale` may be 0.
+# - `seed` is any `int` from 0 to `2**31 - 1`.
+# - An index past the end raises `IndexError`.
+#
+# </details>
 
 # %% answer="NoisyDataset"
 class NoisyDataset(Dataset):
@@ -270,8 +295,9 @@ ds.set_epoch(1)
 expect(torch.equal(ds[0], first), False)
 
 # %% [markdown]
-# Let us add noise to four real recordings for two epochs, in two workers, both with an owned
-# generator and with your data set. Then we subtract the recordings, and compare the noises.
+# We add noise to four real recordings, for two epochs, in two persistent workers. We do it in two
+# ways: with a stored generator, and with your dataset. Then we subtract the recordings, and compare
+# the noises.
 
 # %%
 # %%needs NoisyDataset
@@ -290,31 +316,57 @@ class BothWays(Dataset):
         return clips[i] + torch.from_numpy(self.rng.normal(0, 0.05, 2000)).float(), self.noisy[i]
 
 
-loader, noises = DataLoader(BothWays(), batch_size=None, **two_workers), []
+loader = DataLoader(BothWays(), batch_size=None, persistent_workers=True, **two_workers)
+noises = []
 for epoch in range(2):
     noisy.set_epoch(epoch)
     noises += [torch.stack(pair) - clip for pair, clip in zip(loader, clips)]
+del loader
 
 names = [f"epoch {epoch}, clip {i}" for epoch in range(2) for i in range(4)]
 figure, panels = plt.subplots(1, 2, figsize=(7.5, 3.9), sharey=True, layout="constrained")
-titles = "an owned generator", "NoisyDataset"
+titles = "a stored generator", "NoisyDataset"
 for panel, title, noise in zip(panels, titles, torch.stack(noises, 1)):
     image = panel.imshow(torch.corrcoef(noise), vmin=0, vmax=1, cmap="Blues")
     panel.set_title(title)
     panel.set_xticks(range(8), names, rotation=90)
     panel.set_yticks(range(8), names)
 figure.colorbar(image, label="correlation of the noises")
-plt.show()
+show(figure, alt="Two 8 by 8 grids of the correlation between noises. With a stored generator, "
+     "pairs of clips have the same noise, so there are dark cells away from the "
+     "diagonal. With NoisyDataset, only the diagonal is dark.")
 
 # %% [markdown]
-# A dark cell off the diagonal is a noise used again. Yours has none.
+# A dark cell away from the diagonal means that two samples got the same noise. With your dataset
+# there is none.
 #
-# ## Ranks
+# **This is the end of the first sitting.** The second does not use its results. When you come back,
+# run the first code cell of the notebook, and then continue below.
+
+# %% [markdown]
+# ## Second sitting: ranks
 #
-# Workers share out the loading. To share out the *training*, you run the whole program several
-# times, usually once for each GPU. Each run is a *rank*, numbered from 0, and their number is the
-# *world size*. In each step the ranks add up their gradients with `all_reduce`, in which each
-# waits for all the others. In a project, `torchrun` starts them. Here `on_ranks` starts two, on the CPU.
+# Workers divide the loading. In **distributed training**, you also divide the training: you run the
+# whole program several times, usually once for each GPU. Each of those processes is a **rank**,
+# numbered from 0. The number of ranks is the **world size**.
+#
+# In each step, the ranks sum their gradients with `all_reduce`. This call makes each rank wait for
+# all the others. In a project, the command `torchrun` starts the ranks. Here `on_ranks` starts two
+# on the CPU, and they communicate through the **gloo** backend.
+
+# %%
+two_workers = {"num_workers": 2, "multiprocessing_context": notebook_context()}
+
+
+def on_two_ranks(function):
+    """The result from each rank, or an empty list if this torch cannot connect ranks."""
+    try:
+        return on_ranks(function)
+    except RankError as error:
+        if "unsupported gloo device" not in str(error):
+            raise
+        print("Skipped: ranks need gloo, which does not work here (a known fault of torch 2.8 on Windows).")
+        return []
 
 # %%
 def first_batch():
@@ -327,26 +379,40 @@ def first_batch():
 
 
 print("in this notebook, dist.is_initialized() is", dist.is_initialized())
-print(*on_ranks(first_batch), sep="\n")
+for line in on_two_ranks(first_batch):
+    print(line)
 
 # %% [markdown]
-# The ranks can talk, but they have the same batch, so the second adds nothing. Each needs its own
-# share of the data, its *shard*. The shards must be of equal length, or one rank would wait in
-# `all_reduce` for another that has finished.
-#
+# The ranks can communicate. But they have the same batch, so the second rank adds nothing. Each
+# rank needs its own part of the data, called its **shard**. The shards must have equal lengths.
+# Otherwise, one rank waits in `all_reduce` for another that has already finished.
+
+# %% [markdown]
 # ### Exercise 2: `rank_indices` (2 points, about 10 minutes)
 #
-# Write `rank_indices(size, rank, world_size, seed, drop_last=False)`.
+# Write `rank_indices(size, rank, world_size, seed, drop_last=False)`, which gives one rank its
+# share of a shuffled dataset.
 #
-# - **Takes** a data set's `size`, which may be 0 or less than `world_size`, and a `rank` from 0 to
-#   `world_size - 1`. Every rank calls it with the same other arguments.
-# - **Returns** this rank's indices, as a list of `int`s in random order. Any way of shuffling will do.
-# - Each rank gets `size / world_size` indices, rounded up. Together they hold every index, so a few
-#   may occur twice or more. With `drop_last` it is rounded down, and no index occurs twice.
-# - The same arguments give the same list. A new seed deals the samples to the ranks anew.
-# - Good manners: global generators left as they were.
+# For example, 5 samples on 2 ranks might give `[3, 0, 2]` to rank 0 and `[1, 4, 3]` to rank 1.
 #
-# For example, 5 samples on 2 ranks might give `[3, 0, 2]` and `[1, 4, 3]`.
+# - **Takes** the dataset's `size`, and a `rank` from 0 to `world_size - 1`. Every rank calls it
+#   with the same other arguments.
+# - **Returns** this rank's indices, as a list of `int`s in random order. You may shuffle in any
+#   way.
+# - Each rank gets `size / world_size` indices, rounded up. Together the ranks hold every index, so
+#   a few may be repeated.
+# - With `drop_last`, the share is rounded down, and no index occurs twice.
+# - The same arguments give the same list. A new seed divides the samples among the ranks in a new
+#   way.
+# - **No side effects.** Do not seed, or draw from, the global generators of `random`, NumPy or
+#   torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `size` may be 0, or less than `world_size`. An index may then have to occur more than twice.
+# - `seed` is any `int` from 0 to `2**31 - 1`.
+#
+# </details>
 
 # %% answer="rank_indices"
 def rank_indices(
@@ -367,10 +433,12 @@ expect(sorted({*shards[0], *shards[1]}), [0, 1, 2, 3, 4])
 
 # %% [markdown]
 # You can pass such a list to a loader as its `sampler`, with a new seed for each epoch. torch's
-# `DistributedSampler` does this job. Forget to call its `set_epoch`, and every epoch is the same.
+# `DistributedSampler` does this job. If you forget to call its `set_epoch`, every epoch has the
+# same order.
 #
-# It seeds with the sum `seed + epoch`. That is safe within a run, where the seed is fixed and no
-# index is added, so each epoch has its own sum. But seed 1 gives seed 0's orders, an epoch early.
+# It uses the sum `seed + epoch` as its seed. That is safe inside one run, where `seed` is fixed, so
+# each epoch has a different sum. But a run with seed 1 has the same orders as a run with seed 0,
+# one epoch earlier.
 
 # %%
 sampler = torch.utils.data.DistributedSampler(range(9), num_replicas=2, rank=0)
@@ -381,7 +449,7 @@ print("after set_epoch:", list(sampler))
 # %% [markdown]
 # ## A stream has no indices
 #
-# An iterable data set has no sampler to share it out. Each worker just iterates over its copy.
+# An iterable dataset has no sampler to divide it. Each worker iterates over its own copy.
 
 # %%
 class Stream(IterableDataset):
@@ -395,26 +463,39 @@ class Stream(IterableDataset):
 print(list(DataLoader(Stream([10, 11, 12]), batch_size=None, **two_workers)))
 
 # %% [markdown]
-# Every sample came twice. So a stream must shard itself, and for that it has to know where it is.
-# `__init__` runs in the rank's own process, before there are workers. `__iter__` runs in a worker,
-# and a spawned worker is a new Python that has not joined the ranks.
+# Every sample came twice. So a stream must shard itself. For that, it must know its rank and its
+# worker, and it learns them at different times:
 #
+# - `__init__` runs in the rank's own process, before there are any workers.
+# - `__iter__` runs in a worker. A spawned worker is a new Python, which has not joined the ranks.
+
+# %% [markdown]
 # ### Exercise 3: `ShardedStream` (3 points, about 15 minutes)
 #
-# Write `ShardedStream(source)`, an `IterableDataset`. A *reader* is one worker of one rank, or the
-# rank itself if it has no workers. All ranks have the same number of workers.
-#
-# - **Takes** a `source` that gives the same samples each time you iterate over it. It may have no
-#   length or indices, and may be empty. A sample may be anything, and samples may be equal.
-# - Each rank makes its own `ShardedStream`. Get the rank and the world size from `dist`. If
-#   `dist.is_initialized()` is false when the stream is made, there is one rank.
-# - **Yields** this reader's samples, in the source's order. Over all readers, each sample comes
-#   exactly once, and no reader gets two more than another.
-# - It is lazy: it does not read the whole source to give the first sample. Every pass starts afresh,
-#   and gives a reader the same samples.
-# - Good manners: the source is left unchanged.
+# Write `ShardedStream(source)`, an `IterableDataset` that divides a stream among its readers. A
+# **reader** is one worker of one rank, or the rank itself if it has no workers. All ranks have the
+# same number of workers.
 #
 # For example, with `[10, 11, 12]` and two readers, one might yield 10 and 12, and the other 11.
+#
+# - **Takes** a `source` that gives the same samples each time you iterate over it. It may have no
+#   length and no indices.
+# - Each rank makes its own `ShardedStream`. Get the rank and the world size from `dist`
+#   (`torch.distributed`). If `dist.is_initialized()` is false when the stream is made, there is one
+#   rank.
+# - **Yields** this reader's samples, in the source's order. Over all readers, each sample comes
+#   exactly once. The readers' numbers of samples differ by at most one.
+# - It is **lazy**: it does not read the whole source before it yields the first sample.
+# - Every pass starts from the beginning, and gives a reader the same samples.
+# - It can be sent to a spawned worker.
+# - **No side effects:** do not mutate the source. Do not seed, or draw from, the global generators
+#   of `random`, NumPy or torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The source may be empty. A sample may be any object, and samples may be equal.
+#
+# </details>
 
 # %% answer="ShardedStream"
 class ShardedStream(IterableDataset):
@@ -440,11 +521,16 @@ class ShardedStream(IterableDataset):
 expect(list(ShardedStream([10, 11, 12])), [10, 11, 12])
 
 # %% [markdown]
-# ## The payoff: four readers, or one reader four times?
+# This design has a cost. **Every reader still reads the whole source**, and discards the samples of
+# the other readers. Work that comes after the sharding is divided, but the reading is not. For a
+# large dataset, store the samples in many files, and give each reader its own files. You will do
+# that in [lesson 17](17_big_and_unbalanced_data.ipynb).
 #
-# Two ranks, each with two workers, train a classifier of dictionary glosses together. They do it
-# twice, for the same number of steps: on the plain `Stream`, and on yours. We add up the gradients
-# by hand, which is the heart of what `DistributedDataParallel` does.
+# ## The payoff: do four readers see four times the data?
+#
+# Two ranks, each with two workers, train a classifier of dictionary glosses together. They train
+# two models for the same number of steps: one on the plain `Stream`, and one on yours. We average
+# the gradients by hand, which is the main job of `DistributedDataParallel`.
 
 # %%
 glosses = data.glosses()
@@ -476,79 +562,108 @@ def train_step(model, batch):
 
 # %%
 # %%needs ShardedStream
-def train_on_a_rank(kind):
-    loader = DataLoader(kind(train_samples), 50, collate_fn=bag_collate, **two_workers)
-    model, seen = new_model(), []
-    for batch in itertools.islice(loader, 100):
-        train_step(model, batch)
-        seen += batch[0]
+class BothStreams(IterableDataset):
+    """One sample from each stream, so that the same workers can serve both models."""
+
+    def __init__(self):
+        self.streams = Stream(train_samples), ShardedStream(train_samples)
+
+    def __iter__(self):
+        return zip(*self.streams)
+
+
+def collate_both(pairs):
+    return [bag_collate(batch) for batch in zip(*pairs)]
+
+
+def train_on_a_rank():
+    models, seen = [new_model(), new_model()], [[], []]
+    loader = DataLoader(BothStreams(), 50, collate_fn=collate_both, **two_workers)
+    for batches in itertools.islice(loader, 100):
+        for model, ids, batch in zip(models, seen, batches):
+            train_step(model, batch)
+            ids.extend(batch[0])
     _, tokens, starts, labels = bag_collate(test_samples)
-    return seen, (model(tokens, starts).argmax(1) == labels).float().mean().item()
+    return seen, [(model(tokens, starts).argmax(1) == labels).float().mean().item() for model in models]
 
 
-rank_0, rank_1 = on_ranks(
-    lambda: {kind.__name__: train_on_a_rank(kind) for kind in (Stream, ShardedStream)}
-)
-
-figure, axes = plt.subplots(figsize=(7, 2.8), layout="constrained")
-for name, (seen, accuracy) in rank_0.items():
-    times = np.bincount(seen + rank_1[name][0], minlength=len(train_samples))
-    print(f"{name:14} {times.sum():,} samples, {(times > 0).sum():,} different,",
-          f"test accuracy {accuracy:.1%}")
-    axes.plot(times, label=name, linewidth=2)
-axes.set(xlabel="position of a gloss in the stream", ylabel="times trained on", yticks=range(5))
-axes.legend()
-plt.show()
+if results := on_two_ranks(train_on_a_rank):
+    (seen_by_0, accuracies), (seen_by_1, _) = results
+    figure, axes = plt.subplots(figsize=(7, 2.8), layout="constrained")
+    for i, name in enumerate(["Stream", "ShardedStream"]):
+        times = np.bincount(seen_by_0[i] + seen_by_1[i], minlength=len(train_samples))
+        print(f"{name:14} {times.sum():,} samples, {(times > 0).sum():,} different,",
+              f"test accuracy {accuracies[i]:.1%}")
+        axes.plot(times, label=name, linewidth=2)
+    axes.set(xlabel="position of a gloss in the stream", ylabel="times trained on", yticks=range(5))
+    axes.legend()
+    show(figure, alt="How often each gloss was trained on. With Stream, the first quarter is used four"
+         " times and the rest never. With ShardedStream, every gloss is used once.")
 
 # %% [markdown]
-# Both runs did the same work, and neither complained. The plain stream spent it on the start of the
-# data, once for each reader. The test that catches this is cheap: **give samples ids, and count them.**
+# Both models had the same number of steps, and there was no error. But with the plain stream, all
+# four readers gave the same samples, from the start of the data. A simple test finds this bug:
+# **give the samples ids, and count them.**
 #
-# ## Stop, and carry on
+# ## Stop and resume
 #
-# Long jobs get interrupted. To resume in mid-epoch you must know how far you had got, and it is
-# tempting to let the sampler count what it hands out. See how far that is after one batch.
+# Long jobs get interrupted, so they save a **checkpoint**: the state that they need to continue. To
+# resume in the middle of an epoch, the checkpoint must say how many samples are done. Can the
+# sampler simply count the indices that it yields? Look at its count after one batch.
 
 # %%
 class Counting(Sampler):
-    handed_out = 0
+    yielded = 0
 
     def __iter__(self):
         for index in range(100):
-            self.handed_out += 1
+            self.yielded += 1
             yield index
 
 
+one_worker = two_workers | {"num_workers": 1}
 counting = Counting()
-batch = next(iter(DataLoader(range(100), batch_size=4, sampler=counting, **two_workers)))
-print("trained on:", len(batch), "  handed out:", counting.handed_out)
+batch = next(iter(DataLoader(range(100), batch_size=4, sampler=counting, **one_worker)))
+print("trained on:", len(batch), "  yielded by the sampler:", counting.yielded)
 
 # %% [markdown]
-# The sampler stays in the main process, so we can read its count. But the loader *prefetches*: it
-# orders batches ahead, to keep the workers busy. Resuming from that count would skip samples that
-# were never trained on. The training loop has to do the counting.
-#
+# The sampler stays in the main process, so we can read its count. But the loader **prefetches**: it
+# requests batches early, to keep the workers busy. If we resumed from that count, we would skip
+# samples that the model never saw. So the training loop must do the counting.
+
+# %% [markdown]
 # ### Exercise 4: `ResumableSampler` (2 points, about 15 minutes)
 #
-# Write `ResumableSampler(size, seed=0)`. It starts in epoch 0, with no samples done.
+# Write `ResumableSampler(size, seed=0)`, a shuffling sampler that can resume in the middle of an
+# epoch. It starts in epoch 0, with no samples done.
 #
-# - An epoch's *order* is every `int` in `range(size)` once, shuffled in any way that depends only on
-#   the seed and the epoch. A new seed or a new epoch shuffles anew, though with only a few samples
-#   the same order may come up again. `size` may be 0.
-# - **Yields** the order, less the samples at its start that are done. `len` says how many are left.
-#   Iterating changes nothing.
-# - `advance(count)` reports that `count` more are done, never more than are left. It does not
-#   disturb a pass that is under way.
-# - `set_epoch(epoch)` moves to another epoch, with none done. Given the present epoch, it does nothing.
-# - `state_dict()` returns `{"epoch": ..., "done": ...}`, two `int`s. `load_state_dict(state)` puts a
-#   sampler of the same size and seed in that place.
-# - Good manners: global generators left as they were, and a state never changed once returned or loaded.
+# For example, if the epoch's order is `[2, 0, 3, 1]`, then after `advance(3)` a pass yields only
+# `1`.
 #
-# For example, if the order is `[2, 0, 3, 1]`, then after `advance(3)` a pass yields only `1`.
+# - An epoch's **order** is every `int` in `range(size)` once, shuffled. It depends only on the seed
+#   and the epoch. A new seed or a new epoch gives a new shuffle.
+# - **A pass** yields the order, but skips the samples at its start that are done. `len` says how
+#   many are left. Iterating changes nothing.
+# - `advance(count)` reports that `count` more samples are done.
+# - `set_epoch(epoch)` moves to another epoch, with no samples done. Given the current epoch, it
+#   does nothing.
+# - `state_dict()` returns `{"epoch": ..., "done": ...}`, two `int`s. `load_state_dict(state)`
+#   restores that state, in a sampler with the same size and seed.
+# - **No side effects:** never change a state dict that you have returned or loaded. Do not seed, or
+#   draw from, the global generators of `random`, NumPy or torch.
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `size` may be 0. With very few samples, a new shuffle may give the same order by chance.
+# - `count` is never more than the number left. `advance` does not affect a pass that has already
+#   started.
+# - `seed` is any `int` from 0 to `2**31 - 1`.
+#
+# </details>
 
 # %% answer="ResumableSampler"
 class ResumableSampler(Sampler):
-    """A shuffled order for each epoch, which can be taken up again in the middle."""
+    """A shuffled order for each epoch, which can resume in the middle."""
 
     def __init__(self, size: int, seed: int = 0):
         ### BEGIN SOLUTION
@@ -597,9 +712,9 @@ expect(list(sampler), order[3:])
 expect(sampler.state_dict(), {"epoch": 0, "done": 3})
 
 # %% [markdown]
-# The proof is in the weights. We train for an epoch without a break. Then we train again, with
-# workers, stop part of the way through, and finish with a new sampler: once from the saved state,
-# and once from the top of the epoch, for the same number of steps.
+# To test this, we compare weights. First we train for one epoch without stopping. Then we train
+# again, with a worker, and stop after 40 steps. We do the remaining steps with a new sampler, in
+# two ways: from the saved state, and from the start of the epoch.
 
 # %%
 # %%needs ResumableSampler
@@ -611,51 +726,65 @@ def train(model, sampler, steps, **options):
     return model
 
 
-unbroken = train(new_model(), ResumableSampler(len(train_samples)), 100)
+uninterrupted = train(new_model(), ResumableSampler(len(train_samples)), 100)
 
 sampler = ResumableSampler(len(train_samples))
-weights = train(new_model(), sampler, 40, **two_workers).state_dict()
+weights = train(new_model(), sampler, 40, **one_worker).state_dict()
 print("stopped at", sampler.state_dict())
 
-for name, state in (("resumed", sampler.state_dict()), ("from the top", {"epoch": 0, "done": 0})):
+for name, state in (("resumed", sampler.state_dict()), ("restarted", {"epoch": 0, "done": 0})):
     model, fresh = new_model(), ResumableSampler(len(train_samples))
     model.load_state_dict(weights)
     fresh.load_state_dict(state)
-    gap = (train(model, fresh, 60).weight - unbroken.weight).abs().max().item()
-    print(f"{name:12} largest difference from the unbroken run's weights: {gap:.4f}")
+    gap = (train(model, fresh, 60).weight - uninterrupted.weight).abs().max().item()
+    print(f"{name:10} largest difference from the uninterrupted run's weights: {gap:.4f}")
 
 # %% [markdown]
 # ## In your own words
 #
 # A colleague trains for one epoch on two ranks, with a sharded stream of 1,001 samples, in batches
-# of 50 and with no workers. Every sample is read exactly once, and yet the job stalls, or loses its
-# connection, on the very last step. Why? What would you change, and what would it cost?
+# of 50 and with no workers. Every sample is read exactly once. But on the very last step, the job
+# hangs or loses its connection. Why? What would you change, and what would that cost?
 
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
 # **Model answer.** One rank gets 501 samples and so 11 batches; the other gets 500, and 10. In its
 # last step the first rank waits in `all_reduce` for a partner that has left the loop. All ranks must
 # take the same number of steps. I would fix that number in advance, which leaves a few samples out,
-# or top up the shorter shard, which repeats a few. Neither matters much in training, but both
-# would bias a test score.
+# or pad the shorter shard, which repeats a few. Neither matters much in training, but both
+# would bias a validation or test score.
 #
 # **Rubric.** One part each:
 # - says that the ranks get different numbers of batches;
 # - says that the extra step waits for the other rank, to add up gradients;
-# - gives a cure that makes the steps equal, and names its cost in samples lost or repeated.
+# - gives a fix that makes the steps equal, and names its cost in samples lost or repeated.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Recap
 #
-# - **Spawn sends names, not code.** Put what workers need in a module, or send it by value.
-# - **Each worker has a copy of the data set.** Make randomness from the seed, the epoch and the
-#   index, and keep what changes in shared memory.
-# - **Shard over ranks and workers**, give every rank the same number of steps, and count ids to be sure.
-# - **Save what was trained on**, not what was handed out.
+# - **Spawn sends names, not code.** Put what workers need in a module, or send it with cloudpickle.
+# - **Each worker has a copy of the dataset.** Seed the randomness from the seed, the epoch and the
+#   index. Keep anything that changes in shared memory.
+# - **Shard over both ranks and workers.** Give every rank the same number of steps, and count ids
+#   to check.
+# - **Save how many samples were trained on**, not how many the sampler yielded.
 #
-# One more to think about: a job stops in mid-epoch on two ranks, and resumes on three. What must
-# the saved state say, so that each sample is still trained on once?
+# One more question: a job stops in the middle of an epoch on two ranks, and resumes on three. What
+# must the checkpoint hold, so that the model still sees each sample once?
+#
+# ## In the libraries
+#
+# - [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) describes
+#   `get_worker_info`, `worker_init_fn`, and `DistributedSampler`, which does the work of
+#   `rank_indices`.
+# - [`torchrun`](https://docs.pytorch.org/docs/stable/elastic/run.html) starts the ranks of a real
+#   job.
+# - torchdata's
+#   [`StatefulDataLoader`](https://pytorch.org/data/0.11/stateful_dataloader_tutorial.html) is a
+#   loader with `state_dict` and `load_state_dict`, for resuming in the middle of an epoch.
+# - For that loader, for shards in files, and for shuffling a stream, see
+#   [lesson 17](17_big_and_unbalanced_data.ipynb).
 #
 # **Next:** [14 · Speed and memory](14_speed_and_memory.ipynb), where you find out what makes a
 # loader slow, and whether workers help.

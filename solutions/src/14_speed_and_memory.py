@@ -1,19 +1,23 @@
 # %% [markdown]
 # # 14 · Speed and memory
 #
-# A pipeline can be right and still keep the model waiting. In this lesson you will take a slow one
-# and speed it up a step at a time, measuring each step on your own machine. Some of the famous
-# tricks will do nothing, and you will see why. By the end you can:
+# A data pipeline can be correct and still keep the model waiting. In this lesson you will make a
+# slow pipeline faster, one step at a time, and measure each step on your own machine. Some
+# well-known optimisations will not help, and you will see why. By the end you can:
 #
 # - find where the time goes, with `cProfile` and `torch.profiler`;
 # - collate with one allocation, and without a loop over the samples' values;
-# - judge `uint8` batches, `__getitems__`, workers, prefetching and pinned memory by measurement.
+# - measure whether `uint8` batches, `__getitems__`, workers, prefetching and pinned memory help.
 #
-# **Time:** about 75 minutes. **You need:** padding and masks ([lesson 04](04_padding.ipynb)). It
-# helps to have met graph batches ([07](07_graphs.ipynb)) and workers ([13](13_workers_and_ranks.ipynb)).
+# **Time:** about two hours, in two sittings: the collate function (70 minutes), then the loader
+# (50). **You need:** padding and masks ([lesson 04](04_padding.ipynb)). It helps to know graph
+# batches ([07](07_graphs.ipynb)) and workers ([13](13_workers_and_ranks.ipynb)).
 #
-# Your times will differ from everyone else's, and from run to run, so close other busy programs.
-# Your points will not differ: the checks count work, and never look at a clock.
+# Your times will vary from run to run, so close other busy programs. Your points will not vary: the
+# checks count work, and never measure time.
+#
+# Run each cell in order with Shift+Enter. A cell that needs one of your answers waits for it.
+# After a kernel restart, choose Run > Run All Above Selected Cell.
 
 # %% setup=true
 import cProfile
@@ -39,17 +43,19 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
-from collatelab import check, data, expect, fails, hint, predict, show, solution
+from collatelab import audit, check, data, expect, fails, hint, predict, show, solution
 from collatelab.processes import notebook_context
 from collatelab.running.counting import bytes_held, count
 from collatelab.running.state import native_stderr_dropped
 
 # %% [markdown]
-# ## A pipeline that works, slowly
+# ## First sitting: a pipeline that works, slowly
 #
-# Our samples are scenes of clothes, each with a caption, and a label that says whether the scene
-# holds a bag. They live in one SQLite file, as JPEG bytes and text. A caption's token ids are
-# simply its bytes. We keep torch to one thread, as it is inside a worker, so that times compare fairly.
+# Our samples are scenes of clothes. Each has a caption, and a label that says whether the scene
+# contains a bag. They are stored in one SQLite file, as JPEG bytes and text. A caption's token ids
+# are simply its bytes.
+#
+# We limit torch to one thread, as it is inside a worker, so that the comparisons are fair.
 
 # %%
 torch.set_num_threads(1)
@@ -70,9 +76,9 @@ with closing(sqlite3.connect(database)) as connection, connection:
         connection.execute("INSERT INTO scenes VALUES (?, ?, ?)", (i, jpeg, caption_of[record["id"]]))
 
 # %% [markdown]
-# Here are a data set and a collate function, written in the way that first comes to mind. The data
-# set turns each image into floats. The collate function pads each image and stacks the results, and
-# pads the captions as Python lists.
+# Here are a dataset and a collate function, written in the most obvious way. The dataset converts
+# each image to floats. The collate function pads each image and then stacks the results. It pads
+# the captions as Python lists.
 
 # %%
 class Scenes(Dataset):
@@ -103,7 +109,7 @@ class Scenes(Dataset):
 
 def pad_then_stack(samples):
     images = [sample["image"] for sample in samples]
-    height, width = (max(image.shape[axis] for image in images) for axis in (1, 2))
+    height, width = (max(image.shape[dim] for image in images) for dim in (1, 2))
     padded = [F.pad(im, (0, width - im.shape[2], 0, height - im.shape[1])) for im in images]
     return {"images": torch.stack(padded), "labels": torch.tensor([s["label"] for s in samples])}
 
@@ -128,8 +134,9 @@ slow_collate = partial(collate_with, pad_then_stack, pad_as_lists)
 show([byte_scenes[i]["image"] for i in range(4)])
 
 # %% [markdown]
-# The model is small, and its task is easy. That is on purpose: a small model on a CPU is in the same
-# position as a large one on a fast GPU. It finishes each batch quickly, and then waits.
+# The model is small, and its task is easy. That is on purpose. A small model on a CPU behaves like
+# a large one on a fast GPU: it finishes each batch quickly, and then waits for the next. Data
+# loading is the **bottleneck**, the part that limits the speed.
 
 # %%
 class BagFinder(nn.Module):
@@ -148,7 +155,7 @@ class BagFinder(nn.Module):
 
 torch.manual_seed(0)
 model = BagFinder().to(device)
-optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 
 
 def train_step(batch):
@@ -158,20 +165,21 @@ def train_step(batch):
     if images.dtype == torch.uint8:
         images = images.float().div_(255)
     loss = F.cross_entropy(model(images, text, lengths), labels)
-    optimiser.zero_grad()
+    optimizer.zero_grad()
     loss.backward()
-    optimiser.step()
-    return loss.item()  # this also waits for a GPU to finish, which keeps our times honest
+    optimizer.step()
+    return loss.item()  # this also waits for a GPU to finish, so its work is included in our times
 
 # %% [markdown]
-# Before changing anything, build the ruler. `measure` trains for two epochs, and adds a row to a table:
+# Before we change anything, we need a **benchmark**. `measure` trains for two epochs, and adds a
+# row to a table with these columns:
 #
-# - **samples/s**: for the whole run, with any start-up included.
-# - **collate**: the time inside the collate function, as a share of the run. **waiting**: the share
-#   that the training loop spent waiting for its next batch.
+# - **samples/s**: the **throughput** of the whole run, including any start-up time.
+# - **collate**: the time inside the collate function, as a percentage of the run.
+# - **waiting**: the percentage that the training loop spent waiting for its next batch.
 # - **step MB**: the peak memory for reading, collating and training on one batch.
-# - **workers MB** and **queue MB**: what the worker processes held in mid-epoch, and the room for the
-#   batches that they prepare ahead. Both are 0 until we have workers.
+# - **workers MB** and **queue MB**: the memory of the worker processes in the middle of an epoch,
+#   and of the batches that they can prepare early. Both are 0 until we have workers.
 
 # %%
 COLUMNS = {"samples/s": ".0f", "collate": ".0%", "waiting": ".0%",
@@ -222,13 +230,13 @@ def memory_of_children():
 measure("0 as first written", float_scenes, slow_collate)
 
 # %% [markdown]
-# Look at the **waiting** column. For that share of the run, the model did nothing at all.
+# Look at the **waiting** column. For that part of the run, the model did nothing.
 #
 # ## Profile first
 #
-# It is tempting to guess, and those Python lists look guilty. Ask instead. `cProfile` times every
-# call that Python makes. We list the functions with the most time of their own, which leaves out
-# the time in whatever they call.
+# You might guess that the Python lists are the slow part. Do not guess: use a **profiler**.
+# `cProfile` times every call that Python makes. We list the functions with the most **own** time,
+# which excludes the time in the functions that they call. **Total** time includes it.
 
 # %%
 slow_loader = DataLoader(float_scenes, BATCH_SIZE, sampler=range(64), collate_fn=slow_collate)
@@ -244,10 +252,10 @@ for rank, ((_, _, function), (_, calls, own, total, _)) in enumerate(ranked):
         print(f"{1000 * own:7.1f} {1000 * total:9.1f} {calls:6}  {function[:65]}")
 
 # %% [markdown]
-# Compare the *total* time of `pad_as_lists` with that of `pad_then_stack`. The ugliest code need not
-# be the slowest.
+# Compare the total time of `pad_as_lists` with that of `pad_then_stack`. The code that looks worst
+# is not always the slowest.
 #
-# `cProfile` cannot see inside torch, and it does not see an operator such as `/` as a call.
+# `cProfile` cannot see inside torch, and it does not count an operator such as `/` as a call.
 # `torch.profiler` lists torch's own operations, and the memory that each allocates.
 
 # %%
@@ -267,25 +275,30 @@ for rank, op in enumerate(operations):
         print(f"{op.self_cpu_time_total / 1000:7.1f} {op.count:6} {megabytes:6.0f}  {op.key[:65]}")
 
 # %% [markdown]
-# `copy_`, `fill_` and `cat` (which does the work of `stack`) compute nothing. They only move bytes,
-# and the last column shows how much memory four batches get through. (The line for the `DataLoader`
-# itself holds what torch cannot name, such as decoding JPEGs.) So we begin by moving fewer bytes.
+# `copy_`, `fill_` and `cat` (which does the work of `stack`) compute nothing. They only move bytes.
+# The MB column shows how much memory just four batches allocate. So we begin by moving fewer bytes.
+# (The line for the `DataLoader` itself holds the work outside torch, such as decoding JPEGs.)
 #
-# ## Count, as well as time
+# ## Count the work, too
 #
-# A time depends on the machine and on what else it is doing. A count does not. `count(f, *args)`
-# calls a function a few times, and reports the work of one call:
+# A time depends on the machine, and on what else it is doing. A count does not.
+#
+# <!-- for preallocated_image_collate fast_pad_batch fast_graph_collate PackedStrings -->
+#
+# `count(f, *args)` calls a function a few times, and reports the work of one call:
 #
 # | Count | What it counts |
 # |---|---|
 # | `torch_operations` | calls that make, read or write a tensor's values, even inside `pad_sequence`. Reading a shape, taking a view or slice, and `.numpy()` are free |
-# | `numpy_operations` | lines run that use a NumPy array or function, other than to read a size. Each turn of `map(np.add, ...)` counts too |
+# | `numpy_operations` | lines run that use a NumPy array or function, except to read a size. Each iteration of `map(np.add, ...)` counts too |
 # | `lines` | lines of Python run, yours or a library's. A comprehension runs one for each item |
 # | `numbers` | values converted one by one: by `tolist()`, or from a list into a tensor |
-# | `bytes` | all new tensors, kept or not, plus the most that Python and NumPy held at once |
+# | `bytes` | all new tensors, even temporary ones, plus the most that Python and NumPy held at one time |
 #
-# Each exercise gives half its points for a right result, and half for also keeping to a *budget* of
-# these counts. Here is what the slow collate does with its images.
+# <!-- end -->
+#
+# Each exercise asks for a correct result, and also for a **budget**: a limit on these counts. Here
+# is how much the slow collate function allocates for its images.
 
 # %%
 float_samples = [float_scenes[i] for i in range(BATCH_SIZE)]
@@ -295,12 +308,12 @@ print(f"allocated: {count(pad_then_stack, float_samples).bytes:,} bytes")
 # %% [markdown]
 # ## Step 1: allocate once
 #
-# Every pixel is copied twice: into a padded image, and then into the stack. To *preallocate* is to
-# make the final tensor first, and copy each image straight to its place.
+# Every pixel is copied twice: into a padded image, and then into the stack. To **preallocate** is
+# to make the final tensor first, and copy each image directly into it.
 #
-# You may have read that `torch.empty` makes that first tensor for free, where `torch.zeros` or
-# `torch.full` must write every cell. Let us see what "empty" holds, just after other tensors have
-# been freed.
+# Which function should make that tensor? `torch.zeros` and `torch.full` write every element.
+# `torch.empty` writes nothing, so it is faster. Let us see what an "empty" tensor holds, just after
+# other tensors were freed.
 
 # %%
 def empty_after_others():
@@ -316,9 +329,11 @@ if dirty:
     print("the last row of one ends:", dirty[-1][-1, -6:].tolist())
 
 # %% [markdown]
-# `torch.empty` promises nothing about its contents. It may hand you zeros in every test, and an
-# old batch in the middle of training. So it is safe only if you then write *every* cell, the filler
-# included. And how much does it save, once the cells are written?
+# `torch.empty` gives **uninitialised** memory, which may hold anything. It may give zeros in every
+# test, and then an old batch in the middle of training. So it is safe only if you write every
+# element, including the padding.
+#
+# How much time does it save, when we also count the writing?
 
 # %%
 def milliseconds(function, *args, repeat=7):
@@ -333,31 +348,46 @@ print(f"empty, then copy:  {milliseconds(lambda: torch.empty(shape).copy_(pixels
 print(f"full, then copy:   {milliseconds(lambda: torch.full(shape, 0.5).copy_(pixels)):6.2f} ms")
 
 # %% [markdown]
-# The first line is the one that gets quoted, but a batch has to be written. The real saving is the
-# gap between the other two: at most one pass over the memory, and less when there is filler to write.
-#
+# The first time is tiny, but a real batch must be written. So the real saving is the difference
+# between the other two. That is at most one pass over the memory, and less when there is padding to
+# write.
+
+# %% [markdown]
 # ### Exercise 1: `preallocated_image_collate` (2 points, about 10 minutes)
 #
-# Write `preallocated_image_collate(batch, pad_value=0)`.
+# Write `preallocated_image_collate(batch, pad_value=0)`, which pads images into a tensor that it
+# allocates only once.
 #
-# - **Takes** a list of one or more dicts, each with an `"image"` tensor `[C, H_i, W_i]` and an `int`
-#   `"label"`. Ignore any other keys. The images share `C` and a dtype, `uint8` or `float32`, which
-#   `pad_value` fits. No axis is empty, and an image need not be contiguous.
+# For example, images of shape `[1, 1, 2]` and `[1, 2, 1]` give `"images"` of shape `[2, 1, 2, 2]`.
+#
+# - **Takes** a list of one or more dicts, each with an `"image"` tensor `[C, H_i, W_i]` and an
+#   `int` `"label"`. The images have the same `C` and the same dtype, `uint8` or `float32`.
 # - **Returns** a dict with exactly the keys in the table, and the samples in their given order. `H`
-#   and `W` are the largest `H_i` and `W_i`. Pixels and labels arrive exactly as they were.
-# - **Budget**, for `B` samples: `bytes` at most 1.25 times the size of `"images"`, plus
-#   `1000 * B + 20_000`. `torch_operations`, `numpy_operations` and `numbers` at most `10 * B + 100`
-#   each, and `lines` at most `40 * B + 2000`. So a loop over the images is fine.
-# - **Good manners**, here and in every exercise: leave the inputs unchanged; keep nothing from one
-#   call to the next; and never change a result that you have returned.
+#   and `W` are the largest `H_i` and `W_i`.
+# - **Budget:** allocate little more than `"images"` itself. A loop over the images is fine.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
-# | `"images"` | the images' | `[B, C, H, W]` | each image at the top left, and `pad_value` around it |
+# | `"images"` | the images' | `[B, C, H, W]` | each image at the top left, padded with `pad_value` |
 # | `"sizes"` | `int64` | `[B, 2]` | rows of `(H_i, W_i)` |
 # | `"labels"` | `int64` | `[B]` | the labels |
 #
-# For example, images of shape `[1, 1, 2]` and `[1, 2, 1]` give `"images"` of shape `[2, 1, 2, 2]`.
+# | For `B` samples, as measured by `count` | Limit |
+# |---|---|
+# | `bytes` allocated | 1.25 times the size of `"images"`, plus `1000 * B + 20_000` |
+# | `torch_operations`, `numpy_operations` | `10 * B + 100` each |
+# | `lines` of Python run | `40 * B + 2000` |
+# | `numbers` converted to or from Python lists | `10 * B + 100` |
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - Ignore any other keys in a sample.
+# - No dimension has size 0. An image may be non-contiguous.
+# - `pad_value` fits the dtype. Pixels and labels keep their exact values.
+#
+# </details>
 
 # %% answer="preallocated_image_collate"
 def preallocated_image_collate(batch: list[dict], pad_value: float = 0) -> dict[str, Tensor]:
@@ -388,26 +418,27 @@ expect(
 )
 
 # %% [markdown]
-# A figure circulates in tutorials: preallocation takes collate from 30% of training time to under
-# 5%. Here is your own.
+# What percentage of the run does collating take now? Make a guess, and then measure it.
 
 # %%
 # %%needs preallocated_image_collate
 preallocating = partial(collate_with, preallocated_image_collate, pad_as_lists)
 measure("1 preallocate", float_scenes, preallocating)
 before, after = (results[name]["collate"] for name in ("0 as first written", "1 preallocate"))
-print(f"\nThe claim: from 30% to under 5%. Here: from {before:.0%} to {after:.0%}.")
+print(f"\nCollating took {before:.0%} of the run before, and takes {after:.0%} now.")
 
 # %% [markdown]
-# Preallocation removes one copy of two, so you might hope to halve the collate's time. To go from 30%
-# of a run to 5%, with the rest unchanged, it would have to be eight times as fast. A share also
-# depends on the model: make that slow enough, and any collate is under 5%.
+# Preallocation removes one of the two copies, so you can hope to halve the time for collating. The
+# percentage also depends on the model: with a very slow model, any collate function takes a small
+# percentage. So someone else's figure says little about your pipeline.
 #
 # ## Step 2: vectorise
 #
-# With images, each turn of a loop moves a lot of data. With token ids it moves very little, and the
-# cost is the turn itself. To *vectorise* is to replace such a loop with a few operations on the whole
-# batch. Watch how the counts of two ways of padding grow, first with `B` and then with `L`.
+# With images, each iteration of a loop moves a lot of data. With token ids it moves very little, so
+# most of the cost is the **overhead** of the loop itself. To **vectorise** is to replace such a
+# loop with a few operations on the whole batch.
+#
+# Here are two ways of padding. Watch how their counts grow, first with `B` and then with `L`.
 
 # %%
 print(f"{'':13}{'B':>4}{'L':>5}{'torch_operations':>18}{'lines':>7}{'numbers':>9}{'ms':>7}")
@@ -420,12 +451,12 @@ for name, pad in (("pad_sequence", torchs_own), ("pad_as_lists", pad_as_lists)):
               f"{counts.numbers:9}{milliseconds(pad, sequences):7.2f}")
 
 # %% [markdown]
-# No one count tells the story. `pad_sequence` runs almost no Python, but it loops in C++, with an
-# operation for each sequence. The lists need almost no operations, but they convert every token
-# twice. That is why a budget has several parts.
+# One count alone can mislead you. `pad_sequence` runs almost no Python, but it loops in C++, with
+# an operation for each sequence. The lists need almost no torch operations, but they convert every
+# token twice. That is why a budget has several parts.
 #
-# Two tools remove the loop. `torch.cat` joins any number of tensors in one operation. And an
-# assignment through a mask fills the `True` places in reading order, row by row.
+# Two tools remove the loop. `torch.cat` joins any number of tensors in one operation. And
+# assignment through a boolean mask fills the `True` positions in order, row by row.
 
 # %%
 chosen = torch.tensor([[False, True, False, True], [True, False, False, True]])
@@ -436,20 +467,35 @@ show(grid, mask=chosen)
 # %% [markdown]
 # ### Exercise 2: `fast_pad_batch` (3 points, about 12 minutes)
 #
-# Write `fast_pad_batch(sequences, pad_value=0)`.
-#
-# - **Takes** a list of one or more 1-D tensors `[L_i]`, where `L_i` may be 0. They share a dtype:
-#   `uint8`, `int32`, `int64`, `float32` or `float64`. `pad_value` fits it, and may occur in the data.
-# - **Returns** `(padded, lengths)`. `padded` is `[B, L]` in the sequences' dtype, where `L` is the
-#   longest `L_i` (0 if all are empty). Row `i` is sequence `i`, exactly as it was, then `pad_value`
-#   to the end. `lengths` is an `int64` tensor `[B]` of the `L_i`.
-# - **Budget:** `torch_operations` and `numpy_operations` at most 100 each, however large `B` and `L`
-#   are. `lines` at most `40 * B + 2000`, and `numbers` at most `10 * B + 100`. `bytes` at most 20
-#   times the size of `padded`, plus `1000 * B + 20_000`. So you may pass over the list a few times
-#   to read sizes, but not to copy the sequences one by one.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# Write `fast_pad_batch(sequences, pad_value=0)`, which pads sequences with a fixed number of
+# operations, however large the batch is.
 #
 # For example, `[7, 0, 2]` and `[4]` give `[[7, 0, 2], [4, 0, 0]]`, with lengths `[3, 1]`.
+#
+# - **Takes** a list of one or more 1-D tensors `[L_i]`, with the same dtype.
+# - **Returns** `(padded, lengths)`. `padded` is `[B, L]` in that dtype, where `L` is the longest
+#   `L_i`. Row `i` is sequence `i`, padded at the end with `pad_value`. `lengths` is an `int64`
+#   tensor `[B]` of the `L_i`.
+# - **Budget:** you may loop over the list a few times to read sizes, but not to copy the sequences
+#   one by one.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
+#
+# | For `B` samples, as measured by `count` | Limit |
+# |---|---|
+# | `bytes` allocated | 20 times the size of `padded`, plus `1000 * B + 20_000` |
+# | `torch_operations`, `numpy_operations` | 100 each, for any `B` and `L` |
+# | `lines` of Python run | `40 * B + 2000` |
+# | `numbers` converted to or from Python lists | `10 * B + 100` |
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - `L_i` may be 0. `L` is 0 if all the sequences are empty.
+# - The dtype is `uint8`, `int32`, `int64`, `float32` or `float64`. The sequences keep their exact
+#   values.
+# - `pad_value` fits the dtype, and may occur in the data.
+#
+# </details>
 
 # %% answer="fast_pad_batch"
 def fast_pad_batch(sequences: list[Tensor], pad_value: float = 0) -> tuple[Tensor, Tensor]:
@@ -471,7 +517,8 @@ expect(
 )
 
 # %% [markdown]
-# Race it against torch's own function on dictionary definitions, and then put it in the pipeline.
+# We compare its speed with torch's own function, on dictionary definitions. Then we put it in the
+# pipeline.
 
 # %%
 # %%needs fast_pad_batch
@@ -488,27 +535,30 @@ fast_collate = partial(collate_with, preallocated_image_collate, fast_pad_batch)
 measure("2 vectorise the text", float_scenes, fast_collate)
 
 # %% [markdown]
-# Vectorising has a fixed cost, so it needs a large batch to pay. And in this pipeline, any change in
-# that row is mostly chance. The profile told us so: the captions took almost none of the time, and
-# **a step cannot save more time than it took.** (If the race was close, compare your answer with
-# `solution("fast_pad_batch")`. Two answers within one budget can still differ in speed.)
+# Vectorising has a fixed cost, so it helps only with large batches. In this pipeline, any change in
+# the new row is mostly measurement noise. The profile predicted this: the captions took almost none
+# of the time, and **you cannot save more time than a step takes.**
 #
-# ### Where vectorising does pay
+# (If your function was not clearly faster on large batches, compare it with
+# `solution("fast_pad_batch")`. Two answers within the same budget can still differ in speed.)
 #
-# Molecules are the opposite case: many tiny samples, and nothing to decode. A batch of graphs is one
-# large graph. The nodes `x` are joined, and each graph's edges, which are pairs of node numbers, are
-# shifted by the number of nodes before it. Here are three molecules, and the shift that each needs.
+# ### Where vectorising helps
+#
+# Molecules are the opposite case: many tiny samples, and nothing to decode. A batch of graphs is
+# one large graph. The node features `x` are concatenated. Each edge is a pair of node numbers, so
+# each graph's edges need an **offset**: the number of nodes before that graph. Here are three
+# molecules and their offsets.
 
 # %%
 molecules = data.molecules()
 nodes_before = 0
 for molecule in molecules[:3]:
     nodes, edges = len(molecule["x"]), molecule["edge_index"].shape[1]
-    print(f"{molecule['name']:24} {nodes:3} nodes, {edges:3} edges, each shifted by {nodes_before}")
+    print(f"{molecule['name']:24} {nodes:3} nodes, {edges:3} edges, offset {nodes_before}")
     nodes_before += nodes
 
 # %% [markdown]
-# A loop would do one addition for each graph. These two operations let you do without it.
+# A loop would do one addition for each graph. With these two operations, you need no loop.
 
 # %%
 times = torch.tensor([2, 0, 3])
@@ -518,26 +568,41 @@ print(torch.tensor([10, 20, 30]).repeat_interleave(times))
 # %% [markdown]
 # ### Exercise 3: `fast_graph_collate` (3 points, about 15 minutes)
 #
-# Write `fast_graph_collate(batch)`.
+# Write `fast_graph_collate(batch)`, which joins graphs into one large graph with a fixed number of
+# operations.
 #
-# - **Takes** a list of one or more dicts `{"x": float32 [N_i, F], "edge_index": int64 [2, E_i], "y": float}`.
-#   Ignore any other keys. `N_i` and `F` are at least 1, and `E_i` may be 0. A node may have no edges.
-# - **Returns** a dict with exactly the keys in the table. Graphs, nodes and edges keep their order,
-#   and repeated edges and self-loops stay.
-# - **Budget:** as for `fast_pad_batch`, however large the graphs are. `torch_operations` and
-#   `numpy_operations` at most 100 each, `lines` at most `40 * B + 2000`, and `numbers` at most
-#   `10 * B + 100`. `bytes` at most 20 times the size of the result, plus `1000 * B + 20_000`.
-# - Good manners: inputs unchanged, nothing kept between calls, earlier results left alone.
+# For example, graphs of 2 and 3 nodes give `"ptr"` `[0, 2, 5]` and `"batch"` `[0, 0, 1, 1, 1]`.
+#
+# - **Takes** a list of one or more dicts
+#   `{"x": float32 [N_i, F], "edge_index": int64 [2, E_i], "y": float}`.
+# - **Returns** a dict with exactly the keys in the table. Graphs, nodes and edges keep their order.
+# - **Budget:** you may loop over the list a few times to read sizes, but not to compute on the
+#   graphs one by one.
+# - **No side effects:** do not mutate the inputs, keep no state between calls, and never change a
+#   result that you have already returned.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
 # | `"x"` | `float32` | `[ΣN, F]` | all the nodes |
 # | `"edge_index"` | `int64` | `[2, ΣE]` | all the edges, with `ptr[i]` added to those of graph `i` |
-# | `"batch"` | `int64` | `[ΣN]` | the number of each node's graph |
+# | `"batch"` | `int64` | `[ΣN]` | the index of each node's graph |
 # | `"ptr"` | `int64` | `[B + 1]` | `ptr[i]` counts the nodes before graph `i`, and `ptr[B]` counts all |
 # | `"y"` | `float32` | `[B]` | the targets |
 #
-# For example, graphs of 2 and 3 nodes give `"ptr"` `[0, 2, 5]` and `"batch"` `[0, 0, 1, 1, 1]`.
+# | For `B` samples, as measured by `count` | Limit |
+# |---|---|
+# | `bytes` allocated | 20 times the size of the result, plus `1000 * B + 20_000` |
+# | `torch_operations`, `numpy_operations` | 100 each, for any number and size of graphs |
+# | `lines` of Python run | `40 * B + 2000` |
+# | `numbers` converted to or from Python lists | `10 * B + 100` |
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - Ignore any other keys in a sample.
+# - `N_i` and `F` are at least 1. A graph or a node may have no edges.
+# - Repeated edges and self-loops stay.
+#
+# </details>
 
 # %% answer="fast_graph_collate"
 def fast_graph_collate(batch: list[dict]) -> dict[str, Tensor]:
@@ -578,7 +643,7 @@ expect(
 )
 
 # %% [markdown]
-# As a rival, we time just two of the five fields, made with a loop.
+# For comparison, we time a loop that makes only two of the five fields.
 
 # %%
 # %%needs fast_graph_collate
@@ -591,24 +656,30 @@ def two_fields_by_loop(batch):
     return torch.cat(edges, dim=1), torch.cat(owners)
 
 
-rivals = {"two fields by loop": two_fields_by_loop, "all five, yours": fast_graph_collate}
-for name, collate in rivals.items():
+versions = {"two fields by loop": two_fields_by_loop, "all five, yours": fast_graph_collate}
+for name, collate in versions.items():
     print(f"{name:19}{count(collate, molecules[:128]).torch_operations:4} torch operations,"
           f"{milliseconds(collate, molecules[:128], repeat=30):6.2f} ms for 128 molecules")
 
 # %% [markdown]
-# ## Step 3: stay in `uint8` until the device
+# **This is the end of the first sitting.** When you come back, select the next cell and choose
+# Run > Run All Above Selected Cell. That also measures the first rows of your table again.
+
+# %% [markdown]
+# ## Second sitting: the dataset and the loader
 #
-# Back to the scenes. The data set divides each image by 255 as soon as it is decoded. Guess how
-# many times larger that makes it.
+# ## Step 3: keep `uint8` until the device
+#
+# We return to the scenes. The dataset divides each image by 255 as soon as it is decoded. Guess how
+# many times more memory the image then takes.
 
 # %%
 predict("bytes-after-normalising", 4)
 
 # %% [markdown]
-# The model needs floats, but nothing before it does. `train_step` already converts a `uint8` batch
-# after moving it to the device, and your collate keeps the dtype that it is given. So only the data
-# set changes. First we make sure that the model will see the same numbers.
+# The model needs floats, but the steps before it do not. `train_step` already converts a `uint8`
+# batch after moving it to the device, and your collate function keeps the dtype that it is given.
+# So only the dataset changes. First we check that the model will see the same numbers.
 
 # %%
 # %%needs preallocated_image_collate fast_pad_batch
@@ -618,14 +689,16 @@ print("same pixels:", torch.allclose(early, late / 255), "\n")
 measure("3 uint8", byte_scenes, fast_collate)
 
 # %% [markdown]
-# On a CPU the conversion has moved and not vanished, and it now covers the filler too. So the collate's
-# share can fall further than the speed rises, and the step's peak memory does not fall at all. On a
-# GPU the conversion costs very little, and there is a quarter as much to send.
+# On a CPU, the conversion still happens. It only happens later, and now includes the padding. So
+# the collate percentage can fall more than the throughput rises, and the peak memory of a step does
+# not fall. On a GPU the conversion is very cheap, and there is only a quarter as much data to
+# transfer.
 #
-# ## Step 4: fetch a batch at a time
+# ## Step 4: fetch a whole batch at once
 #
-# If a data set has a method `__getitems__`, with an s, the loader calls it once with all of a batch's
-# indices, and expects a list of samples. Ours can then make one query in place of sixteen.
+# A dataset may have a method `__getitems__`, with an s. The loader then calls it once with all the
+# indices of a batch, and expects a list of samples. So our dataset can make one query instead of
+# sixteen.
 
 # %%
 class BatchedScenes(Scenes):
@@ -645,22 +718,24 @@ print(f"one query, and decoding: {milliseconds(batched_scenes.__getitems__, indi
 measure("4 __getitems__", batched_scenes, fast_collate)
 
 # %% [markdown]
-# The most that this step can save is the gap between the first two times. Set that beside the cost
-# of decoding. `__getitems__` earns its place when each request is dear, as with a database on another
-# machine, or when samples are rows that one indexing operation can gather.
+# This step can save at most the difference between the first two times. Compare that with the cost
+# of decoding. `__getitems__` is useful when each request is expensive, as with a database on
+# another machine. It is also useful when the samples are rows of one array, which one indexing
+# operation can gather.
 #
 # ## Steps 5 to 7: workers
 #
-# What is left is work that has to be done, but it need not be done *while the model waits*. A worker
-# is another process that reads and collates ahead of the training loop. We try three settings:
+# The remaining work is necessary, but the model does not have to wait for it. A **worker** is
+# another process that reads and collates batches before the training loop needs them. We try three
+# settings:
 #
 # - `num_workers` starts that many workers at the beginning of each epoch;
-# - `persistent_workers=True` keeps them from one epoch to the next;
-# - `prefetch_factor` is how many batches each may prepare ahead. The default is 2.
+# - `persistent_workers=True` keeps them alive from one epoch to the next;
+# - `prefetch_factor` is how many batches each worker may prepare early. The default is 2.
 #
-# Where workers start by *spawn* (macOS and Windows), each has to import torch afresh, so this cell
-# takes a while. Such a worker cannot import what a notebook defines, so we use the course's
-# `notebook_context`, which sends our code along ([lesson 13](13_workers_and_ranks.ipynb)).
+# On macOS and Windows, workers start by **spawn**. Each one must import torch again, so this cell
+# is slow there. A spawned worker also cannot import what a notebook defines. So we use the course's
+# `notebook_context`, which sends our code to it ([lesson 13](13_workers_and_ranks.ipynb)).
 
 # %%
 # %%needs preallocated_image_collate fast_pad_batch
@@ -678,20 +753,22 @@ with_workers("7 prefetch 4", persistent_workers=True, prefetch_factor=4, report=
 print_table([name for name in results if name[0] in "4567"])
 
 # %% [markdown]
-# Read these rows with care, for they vary most between machines.
+# Read these rows with care. They vary the most between machines.
 #
-# - **Workers hide work and do not remove it.** The collate column now measures time spent in another
-#   process, so watch the waiting column. They need a spare core, and they cost memory. (The column
-#   counts pages that processes share once for each, so it overstates the cost of *forked* workers.)
-# - **Starting is not free.** Our epochs are very short, so under spawn the start-up can swamp the whole
-#   run. Persistent workers pay it once, where others pay it every epoch.
-# - **A longer queue only smooths out uneven batches.** If the workers are slower than the model on
-#   average, the queue stays empty. If they are faster, it just holds more memory.
+# - **Workers do the same work, in parallel with the model.** The collate column now measures time
+#   in another process, so watch the waiting column. Workers need a free core, and they use memory.
+#   (The column counts shared memory once for each process, so it is too high for forked workers.)
+# - **Starting a worker takes time.** Our epochs are very short, so with spawn the start-up can take
+#   most of the run. Persistent workers start once. Others start in every epoch.
+# - **A longer queue helps only when some batches are slower than others.** If the workers are
+#   slower than the model on average, the queue stays empty. If they are faster, it only uses more
+#   memory.
 #
 # ### One tensor, or many?
 #
-# A worker sends each tensor through its own piece of shared memory, which has to be set up and handed
-# over. Here one worker sends the same numbers in two forms: as a list of small tensors, and stacked.
+# A worker sends each tensor through its own piece of shared memory, and each piece takes time to
+# set up. Here one worker sends the same numbers in two forms: as a list of small tensors, and
+# stacked.
 
 # %%
 def as_list_or_stacked(forms):
@@ -700,26 +777,27 @@ def as_list_or_stacked(forms):
 
 
 forms = ["warm-up"] + ["64 tensors [32]"] * 8 + ["one tensor [64, 32]"] * 8
-arrivals = {form: [] for form in forms}
+arversions = {form: [] for form in forms}
 sender = DataLoader(forms, collate_fn=as_list_or_stacked, num_workers=1,
                     multiprocessing_context=notebook_context())
 asked = time.perf_counter()
 for form, _ in zip(forms, sender, strict=True):
-    arrivals[form].append(time.perf_counter() - asked)
+    arversions[form].append(time.perf_counter() - asked)
     asked = time.perf_counter()
-for form in list(arrivals)[1:]:
-    print(f"{form:20}{1000 * np.median(arrivals[form]):7.2f} ms a batch")
+for form in list(arversions)[1:]:
+    print(f"{form:20}{1000 * np.median(arversions[form]):7.2f} ms a batch")
 
 # %% [markdown]
-# The cost is for each tensor, far more than for each byte. So join a batch in the collate function,
-# which runs in the worker, and do not send lists of small tensors to be joined later.
+# The cost depends much more on the number of tensors than on the number of bytes. So join the
+# samples in the collate function, which runs in the worker. Do not send lists of small tensors and
+# join them later.
 #
 # ## Step 8: pinned memory, if you have a GPU
 #
-# The operating system may move ordinary memory about, so a GPU cannot read it directly. *Pinned*
-# memory stays put. With `pin_memory=True` the loader copies each batch into it, and then
-# `.to(device, non_blocking=True)` returns at once while the transfer goes on. Without a CUDA GPU
-# there is no transfer, and nothing to gain.
+# The operating system may move ordinary memory, so a GPU cannot read it directly. **Pinned** (or
+# page-locked) memory is never moved. With `pin_memory=True`, the loader copies each batch into
+# pinned memory. Then `.to(device, non_blocking=True)` returns immediately, and the transfer
+# continues in the background. Without a CUDA GPU there is no transfer, and nothing to gain.
 
 # %%
 # %%needs preallocated_image_collate fast_pad_batch
@@ -729,9 +807,47 @@ else:
     print("Skipped: pinned memory needs a CUDA GPU, and there is none here.")
 
 # %% [markdown]
-# A GPU does the jobs in one *stream*, or queue, in order. To make a transfer overlap with computing,
-# it needs both pinned memory and a stream of its own. The next cell sends the same batches three
-# ways, with a matrix product as the work to overlap.
+# ### Pinning a batch of your own class
+#
+# The loader finds the tensors inside dicts, lists and tuples. It does not look inside other
+# objects, such as a dataclass. It returns such a batch unpinned, with no warning. To fix that, give
+# the class a `pin_memory()` method that returns the pinned batch. The loader calls it for you.
+
+# %%
+from dataclasses import dataclass
+
+
+@dataclass
+class PlainBatch:
+    images: Tensor
+
+
+@dataclass
+class PinnableBatch:
+    images: Tensor
+
+    def pin_memory(self):
+        return PinnableBatch(self.images.pin_memory())  # a tensor's pin_memory returns a copy
+
+
+def collate_as(kind, images):
+    return kind(torch.stack(images))
+
+
+if device.type == "cuda":
+    for kind in (PlainBatch, PinnableBatch):
+        [batch] = DataLoader([torch.zeros(3, 8, 8)] * 4, batch_size=4, pin_memory=True,
+                             collate_fn=partial(collate_as, kind))
+        print(f"{kind.__name__:14} is pinned: {batch.images.is_pinned()}")
+else:
+    print("Skipped: pinning needs a CUDA GPU. With one, only the PinnableBatch is pinned.")
+
+# %% [markdown]
+# ### Transferring and computing at the same time
+#
+# A **CUDA stream** is a queue of jobs, which the GPU does in order. A transfer can overlap with
+# computing only if it has both pinned memory and its own stream. The next cell sends the same
+# batches in three ways, and computes a matrix product on each.
 
 # %%
 def send_and_compute(batches, weights, copy_stream):
@@ -762,9 +878,9 @@ else:
 # %% [markdown]
 # ## The payoff: what helped on your machine?
 #
-# Each numbered row keeps the changes above it.
-# We also run the first pipeline again. Nothing in it has changed, so the gap between the first row
-# and the last shows how much of a difference can be chance.
+# Each numbered row includes the changes of the rows above it. We also run the first pipeline again,
+# unchanged. So the difference between the first row and the last shows how large the measurement
+# noise can be.
 
 # %%
 measure("step 0 again", float_scenes, slow_collate, report=False)
@@ -775,7 +891,7 @@ column = {key: np.array([results[name][key] for name in names]) for key in COLUM
 figure, panels = plt.subplots(1, 3, figsize=(9, 1.4 + 0.3 * len(names)), sharey=True,
                               layout="constrained")
 panels[0].barh(names, column["samples/s"])
-panels[0].set(title="samples a second")
+panels[0].set(title="samples per second")
 panels[1].barh(names, 100 * column["collate"])
 panels[1].set(title="collate's share of a step (%)")
 left = np.zeros(len(names))
@@ -785,21 +901,23 @@ for part in ("step", "workers", "queue"):
 panels[2].set(title="peak memory (MB)")
 figure.legend(loc="outside lower right", ncols=3, frameon=False)
 panels[0].invert_yaxis()
-plt.show()
+show(figure, alt="Three bar charts with one bar for each step of the pipeline: samples per second,"
+     " the percentage of time in collate, and peak memory. The table above has the "
+     "same numbers.")
 
 noise = max(0.1, abs(column["samples/s"][-1] / column["samples/s"][0] - 1))
-print(f"Against the row above, taking changes within {noise:.0%} as chance:")
+print(f"Against the row above, taking changes within {noise:.0%} as noise:")
 for name, change in zip(names[1:-1], column["samples/s"][1:] / column["samples/s"][:-1] - 1):
     verdict = "no clear change" if abs(change) <= noise else "faster" if change > 0 else "SLOWER"
     print(f"  {name:22}{change:+6.0%}  {verdict}")
 
 # %% [markdown]
-# Keep the steps that helped, and take out those that did not: each is more code to get wrong.
+# Keep the steps that helped. Remove the others, because extra code can hide extra bugs.
 #
-# ## The memory that the data set holds
+# ## The memory that the dataset holds
 #
-# One cost remains that no batch shows. A large data set often keeps millions of paths or captions in
-# a list, and each of those strings is a Python object with its own header.
+# There is one more cost, which no batch shows. A large dataset often keeps millions of paths or
+# captions in a list. Each of those strings is a Python object, with its own header in memory.
 
 # %%
 glosses = data.glosses()
@@ -808,26 +926,42 @@ print(f"the text itself:      {len(joined_glosses.encode()) / 1e6:.2f} MB")
 print(f"as a list of strings: {bytes_held(joined_glosses.splitlines) / 1e6:.2f} MB")
 
 # %% [markdown]
-# Workers multiply that. A spawned worker gets its own copy at once. A forked one shares its parent's
-# memory until it writes to it, but the header holds a count of references, which Python updates on
-# every *read*. So page by page the list is copied, and it looks like a leak. One buffer of bytes has
-# one header, however much it holds.
+# Workers multiply that cost. A spawned worker gets its own copy immediately. A forked worker shares
+# each page of its parent's memory until it writes to that page. This is called **copy-on-write**.
 #
+# But each object's header holds a **reference count**, and Python updates it whenever the object is
+# read. So reading the strings copies them, page by page, and this looks like a memory leak. One
+# buffer of bytes avoids the problem: it has one header, however much text it holds.
+
+# %% [markdown]
 # ### Exercise 4: `PackedStrings` (2 points, about 12 minutes)
 #
-# Write the class `PackedStrings(strings)`, a data set of strings with no Python object for each.
-#
-# - **Takes** a list of strings, which may be empty. A string may be empty or very long, and may hold
-#   any character that UTF-8 can encode, `"\n"` and `"\0"` included. Here they come to at most 10 MB.
-# - `len(packed)` is their number, and `packed[i]` is a `str` equal to string `i`, for an `int` `i`.
-#   Negative indices work as in a list, and an index past either end raises `IndexError`.
-# - It works in a `DataLoader`, and survives `pickle`. Changing the list afterwards, or making another
-#   `PackedStrings`, does not affect it. It leaves the list unchanged.
-# - **Budget**, measured on a few thousand ASCII strings of up to 200 characters: the object holds at
-#   most the size of the text, plus 20 bytes a string, plus 10,000 (by `bytes_held`, as above). One
-#   read takes at most 200 `lines` and 10,000 `bytes`. `__init__` may loop as much as it likes.
+# Write the class `PackedStrings(strings)`, a dataset of strings that keeps no Python object for
+# each string.
 #
 # For example, `PackedStrings(["café", "", "tea"])` has length 3, and its item `-1` is `"tea"`.
+#
+# - **Takes** a list of strings. They may hold any character that UTF-8 can encode.
+# - `len(packed)` is the number of strings. For an `int` `i`, `packed[i]` is a `str` equal to string
+#   `i`. Negative indices work as in a list, and an index past either end raises `IndexError`.
+# - It works in a `DataLoader`, and survives `pickle`.
+# - **Budget:** it holds little more than the text itself, and a read touches only one string.
+#   `__init__` may loop as much as it needs.
+# - **No side effects:** do not mutate the list.
+#
+# | On a few thousand ASCII strings of up to 200 characters | Limit |
+# |---|---|
+# | memory that the object holds, by `bytes_held(function_that_builds_it)` | the size of the text, plus 20 bytes a string, plus 10,000 |
+# | `lines` of Python for one read, by `count` | 200 |
+# | `bytes` allocated for one read, by `count` | 10,000 |
+#
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The list may be empty. A string may be empty or very long, and may hold `"\n"` and `"\0"`. The
+#   strings total at most 10 MB.
+# - Changing the list afterwards, or making another `PackedStrings`, does not affect it.
+#
+# </details>
 
 # %% answer="PackedStrings"
 class PackedStrings(Dataset):
@@ -867,14 +1001,15 @@ for name, build, strings in (
     print(f"{name:14}{bytes_held(build) / 1e6:5.2f} MB, {reading:5.2f} ms for 1,000 reads")
 
 # %% [markdown]
-# Reads are slower, because each builds a new string. Beside decoding an image that is nothing, so
-# it is a good trade when the list is huge, and a needless one when it is small.
+# Reads are slower, because each one builds a new string. That time is tiny compared with decoding
+# an image. So use this method when the list is huge. A small list does not need it.
 #
 # ## In your own words
 #
-# A colleague's profile shows each training step as 60% reading and decoding, 5% collate and 35% model,
-# with no workers. They plan to spend a week making the collate ten times as fast. What can they gain
-# at most? What would you try first, and how would you know whether it had worked?
+# A colleague's profile shows that each training step is 60% reading and decoding, 5% collating and
+# 35% model, with no workers. They plan to spend a week making the collate function ten times as
+# fast. How much can they gain at most? What would you try first, and how would you know whether it
+# worked?
 
 # %% [markdown] question=true
 # ### BEGIN SOLUTION
@@ -893,13 +1028,29 @@ for name, build, strings in (
 # %% [markdown]
 # ## Recap
 #
-# - **Profile first, and measure after.** A step cannot save more time than it took.
-# - **For large samples, move fewer bytes:** allocate once, write every cell, and stay in `uint8`.
-# - **For many small samples, do fewer operations:** join first, then work on the whole batch.
-# - **Workers hide the rest**, at a price in start-up time and memory. Have them send few tensors.
+# - **Profile first, and measure after.** You cannot save more time than a step takes.
+# - **For large samples, move fewer bytes:** allocate once, write every element, and keep `uint8`.
+# - **For many small samples, do fewer operations:** concatenate first, then work on the whole
+#   batch.
+# - **Workers do the rest in parallel**, but they cost start-up time and memory. Make them send few
+#   tensors.
+# - **A batch of your own class needs a `pin_memory()` method**, or the loader does not pin it.
 #
-# One more to think about: if every scene were decoded once and kept in memory, which rows of your
-# table would change?
+# One more question: if you decoded every scene once and kept it in memory, which rows of your table
+# would change?
 #
-# **Next:** [15 · Capstone](15_capstone.ipynb), where you take a damaged data set all the way to a
-# trained model, on your own.
+# ## In the libraries
+#
+# - [`cProfile`](https://docs.python.org/3/library/profile.html) and
+#   [`torch.profiler`](https://docs.pytorch.org/docs/stable/profiler.html) find where the time goes.
+# - [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) describes `__getitems__`,
+#   the settings for workers, and memory pinning. A
+#   [PyTorch tutorial](https://docs.pytorch.org/tutorials/intermediate/pinmem_nonblock.html)
+#   measures `pin_memory` and `non_blocking` on a GPU.
+# - Hugging Face `datasets` stores text in [Arrow](https://huggingface.co/docs/datasets/about_arrow)
+#   format: one buffer with offsets, like `PackedStrings`. You will use it in
+#   [lesson 16](16_hugging_face.ipynb).
+# - For data that does not fit in memory, see [lesson 17](17_big_and_unbalanced_data.ipynb).
+#
+# **Next:** [15 · Capstone](15_capstone.ipynb), where you go from a damaged dataset to a trained
+# model, on your own.

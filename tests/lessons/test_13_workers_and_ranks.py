@@ -263,3 +263,23 @@ def test_a_signal_too_short_to_judge_confirms_no_condition():
     result = solution_with("NoisyDataset", "self.scale * torch", "self.scale**2 * torch")
     assert result.mistake == "noise-too-wide"
     assert "dimension" not in (result.condition or "")
+
+
+def test_too_few_repeats_are_not_put_down_to_one_size():
+    code = """
+def rank_indices(size, rank, world_size, seed, drop_last=False):
+    order = np.random.default_rng(seed).permutation(size).tolist()
+    total = world_size * (size // world_size if drop_last else math.ceil(size / world_size))
+    return (order + order)[rank:total:world_size]
+"""
+    text = exercise_text(verdict("rank_indices", code))
+    assert "more than twice as many ranks as samples" in text
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do have this transport")
+def test_a_right_stream_passes_where_gloo_does_not_work(monkeypatch):
+    monkeypatch.setenv("GLOO_DEVICE_TRANSPORT", "UV")  # the same error as torch 2.8 on Windows
+    with pytest.raises(RankError, match="unsupported gloo device"):
+        on_ranks(dist.get_rank, world_size=1)
+    assert verdict_on(key("ShardedStream"), key("ShardedStream").reference, 0).passed

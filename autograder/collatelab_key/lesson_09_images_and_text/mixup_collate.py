@@ -57,45 +57,47 @@ def paste_one(batch: Batch, num_classes: int, alpha: float) -> str:
     )
 
 
-def fitted(got: Any, rows: Tensor) -> float | None:
-    """The weight whose blend of `rows` is nearest to `got`; None if it would make no difference."""
-    own, partners = rows.double().numpy(), np.roll(rows.double().numpy(), 1, 0)
-    gap = own - partners
-    if not gap.any() or not isinstance(got, Tensor) or got.shape != rows.shape:
-        return None
-    return float(((got.double().numpy() - partners) * gap).sum() / (gap * gap).sum())
+def is_close(got: np.ndarray, want: np.ndarray) -> bool:
+    return bool((abs(got - want) <= TOLERANCE * (1 + abs(want))).all())
 
 
-def is_close(got: Tensor, want: Tensor) -> bool:
-    return torch.allclose(got, want, TOLERANCE, TOLERANCE)
+def fit(results: list[Any], part: int, rows: Tensor) -> list[float] | str:
+    """The weight of each call's blend of `rows`, or why the part is no blend.
 
-
-def not_a_blend(results: list[Any], part: int, rows: Tensor) -> str | None:
+    There are no weights if every one would give the same result.
+    """
     name = ("images", "targets")[part]
+    partners = rows.roll(1, 0).double().numpy().ravel()
+    gap = rows.double().numpy().ravel() - partners
+    size, found = gap @ gap, []
     for result in results:
         if not isinstance(result, list | tuple) or len(result) != 2:
             return "The result should be a pair, (images, targets)."
         got = result[part]
         if not isinstance(got, Tensor) or got.dtype != torch.float32 or got.shape != rows.shape:
             return f"{name} should be a float32 tensor of shape {list(rows.shape)}."
-        weight = fitted(got, rows) or 0.0
-        if not is_close(got, blend(rows, min(max(weight, 0.0), 1.0))):
-            if is_close(got, blend(rows, weight)):
+        values = got.numpy().ravel()
+        if not np.isfinite(values).all():
+            return f"Some values of {name} are not finite."
+        weight = float((values - partners) @ gap / size) if size else 0.0
+        if not is_close(values, partners + min(max(weight, 0.0), 1.0) * gap):
+            if is_close(values, partners + weight * gap):
                 return f"One call blended the {name} with w = {weight:.3f}, outside 0 to 1."
             return f"No one weight w makes each row i of {name} w * own + (1 - w) * that of i - 1."
-    return None
+        found.append(weight)
+    return found if size else []
 
 
 def weights(results: list[Any], part: int, batch: Batch, num_classes: int) -> list[float]:
     """Each call's weight. Empty if it cannot be told, or the part is no blend at all."""
-    rows = unmixed(batch, num_classes)[part]
-    found = [] if not_a_blend(results, part, rows) else [fitted(r[part], rows) for r in results]
-    return [weight for weight in found if weight is not None]
+    found = fit(results, part, unmixed(batch, num_classes)[part])
+    return [] if isinstance(found, str) else found
 
 
 def blends(part: int) -> Property:
     def holds(results: list[Any], batch: Batch, num_classes: int, alpha: float) -> str | None:
-        return not_a_blend(results, part, unmixed(batch, num_classes)[part])
+        found = fit(results, part, unmixed(batch, num_classes)[part])
+        return found if isinstance(found, str) else None
 
     return holds
 
@@ -182,8 +184,8 @@ exercise = Exercise(
         "Each result is `w * x + (1 - w) * x.roll(1, 0)`. For the targets, `x` is "
         "`F.one_hot(labels, num_classes)`, which the multiplication turns into floats.",
     ],
-    why="One draw serves both tensors, so a target always describes its image. Rolling pairs every "
-    "sample with another at no cost, and a shuffled loader makes the pairs random.",
+    why="One draw serves both tensors, so a target always describes its image. Rolling is a cheap "
+    "way to pair every sample with another, and a shuffled loader makes the pairs random.",
 )
 exercise.point(
     "Images and targets are both blended with the sample before.",
@@ -201,7 +203,8 @@ exercise.point(
 )
 exercise.clause("The weight comes from Beta(`alpha`, `alpha`).", groups=["the weights"])
 exercise.clause(
-    "A label may repeat, a class may be absent, and a lone sample is its own partner.",
+    "A label may repeat, a class may be absent, and in a batch of one the sample is its own "
+    "partner.",
     groups=["edges"],
 )
 exercise.clause("The result is `(images, targets)`, as float32 tensors of the given shapes.")
@@ -328,7 +331,8 @@ def with_lerp(batch: Batch, num_classes: int, alpha: float) -> Any:
 
 @exercise.mistake(
     "labels-not-mixed",
-    "Each target still names one class, however its image is blended. Blend the one-hot rows too.",
+    "Each target still names one class, even when its image is blended. Blend the one-hot rows "
+    "too.",
     "misses",
 )
 def hard_targets(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -337,7 +341,7 @@ def hard_targets(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "images-not-mixed",
-    "Each image comes back unblended, however its target is blended. Do the same to both.",
+    "Each image comes back unblended, even when its target is blended. Do the same to both.",
     "misses",
 )
 def pure_images(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -356,7 +360,7 @@ def only_stacked(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "weights-disagree",
-    "The images and the targets are blended with different weights, so a target misdescribes its "
+    "The images and the targets are blended with different weights, so a target does not match its "
     "image. Do you draw twice, or swap `w` and `1 - w` in one of them?",
     "misses",
 )
@@ -413,9 +417,9 @@ def rolled_flat(batch: Batch, num_classes: int, alpha: float, part: int) -> Mixe
 
 @exercise.mistake(
     "images-rolled-without-dim",
-    "An image of more than one pixel is wrong even for a lone sample, which is its own partner. "
-    "Do you give `roll` a `dim`? Without one it flattens the tensor, and moves it by one value "
-    "and not by one row.",
+    "An image of more than one pixel is wrong even for a batch of one sample, which is its own "
+    "partner. Do you give `roll` a `dim`? Without one it flattens the tensor, and moves it by one "
+    "value and not by one row.",
     "misses",
 )
 def flat_images(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -424,9 +428,9 @@ def flat_images(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "targets-leak-across-classes",
-    "With more than one class the targets are wrong, even for a lone sample, which is its own "
-    "partner. Do you give `roll` a `dim` of 0? Without one it flattens the tensor, and moves each "
-    "label to the next class.",
+    "With more than one class the targets are wrong, even for a batch of one sample, which is its "
+    "own partner. Do you give `roll` a `dim` of 0? Without one it flattens the tensor, and moves "
+    "each label to the next class.",
     "misses",
 )
 def flat_targets(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -436,8 +440,8 @@ def flat_targets(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 # Without these three, such answers would be taken for several of the others at once.
 @exercise.mistake(
     "images-wrong-in-every-batch",
-    "The images are wrong even for a lone sample, which should come back as it is. Are they a "
-    "float32 tensor `[B, C, H, W]`, and are the two shares `w` and `1 - w`?",
+    "The images are wrong even for a batch of one sample, which should come back as it is. Are "
+    "they a float32 tensor `[B, C, H, W]`, and are the two shares `w` and `1 - w`?",
     "misses",
 )
 def images_added(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -457,8 +461,8 @@ def bare_labels(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "both-wrong-in-every-batch",
-    "Images and targets are wrong even for a lone sample, which should come back as it is. Is the "
-    "result a pair of float32 tensors, and are the two shares `w` and `1 - w`?",
+    "Images and targets are wrong even for a batch of one sample, which should come back as it is. "
+    "Is the result a pair of float32 tensors, and are the two shares `w` and `1 - w`?",
     "misses",
 )
 def one_share_twice(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -534,8 +538,8 @@ def fixed(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "weights-not-from-beta",
-    "The weights vary, but they are not spread as Beta(alpha, alpha) is. Do you use the draw as "
-    "it comes, and is `alpha` both of its settings?",
+    "The weights vary, but they are not spread as Beta(alpha, alpha) is. Do you use the draw "
+    "unchanged, and is `alpha` both of the distribution's parameters?",
     "slip",
 )
 def larger_share(batch: Batch, num_classes: int, alpha: float) -> Mixed:
@@ -566,8 +570,8 @@ def at_least_one(batch: Batch, num_classes: int, alpha: float) -> Mixed:
 
 @exercise.mistake(
     "samples-mixed-in-place",
-    "The call changes the samples themselves, so the dataset would blur a little more in every "
-    "epoch. Blend into new tensors.",
+    "The call mutates the samples, so the dataset would blur a little more in every epoch. Blend "
+    "into new tensors.",
     "slip",
     manner="inputs",
 )

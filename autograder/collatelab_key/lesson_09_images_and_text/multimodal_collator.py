@@ -360,7 +360,8 @@ exercise.shares("misses", in_every_batch(common.mask_all_true("text_mask")))
 
 @exercise.mistake(
     "capitals-become-unknown",
-    "A word with a capital letter is not found in the vocabulary. Lower the caption first.",
+    "A word with a capital letter is not found in the vocabulary. Convert the caption to lower "
+    "case first.",
     "slip",
 )
 class KeepsCase(Reference):
@@ -371,7 +372,7 @@ class KeepsCase(Reference):
 @exercise.mistake(
     "split-on-single-spaces",
     'The caption is cut at each single space, as by `split(" ")`, so an empty caption or a double '
-    "space makes a word of nothing. Try `split()` with no argument.",
+    "space makes an empty word. Try `split()` with no argument.",
     "slip",
 )
 class SingleSpaces(Reference):
@@ -381,7 +382,7 @@ class SingleSpaces(Reference):
 
 @exercise.mistake(
     "unknown-words-dropped",
-    "Words that are not in the vocabulary vanish. Which id should they get?",
+    "Words that are not in the vocabulary are dropped. Which id should they get?",
     "slip",
 )
 class DropsUnknown(Reference):
@@ -447,7 +448,7 @@ class Bypasses(Reference):
 
 @exercise.mistake(
     "samples-or-vocabulary-changed",
-    "The call changes a sample or the vocabulary, as `pop`, `del` and `setdefault` do. The next "
+    "The call mutates a sample or the vocabulary, as `pop`, `del` and `setdefault` do. The next "
     "epoch needs them as they were, so build new dicts.",
     "slip",
     manner="inputs",

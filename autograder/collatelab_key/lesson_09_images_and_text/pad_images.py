@@ -54,8 +54,9 @@ exercise = Exercise(
         "For each image, `batch[i, :, :h, :w] = image` and `mask[i, :h, :w] = True`. The mask "
         "starts as all False.",
     ],
-    why="The canvas starts as all padding and the mask as all False, and each image claims only "
-    "its own corner. So the margin from rounding needs no code of its own, and black stays real.",
+    why="The canvas starts as all padding and the mask as all False, and each image is written "
+    "only to its own corner. So the padding from rounding needs no extra code, and a black pixel "
+    "is still marked as real.",
 )
 exercise.point(
     "Image `i` is at the top left of `batch[i]`, which fits the tallest and the widest.", "batch"
@@ -217,8 +218,8 @@ def from_values(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "minus-zero-slice",
-    "An image that fills the canvas's height or its width is masked out whole. Do you slice from "
-    "the end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
+    "An image that fills the canvas's height or its width is completely masked out. Do you slice "
+    "from the end? `[-n:]` is the last `n` cells, but `[-0:]` is all of them.",
     "misses",
 )
 def minus_zero(fields: Named, given: Named) -> Named:

@@ -55,7 +55,7 @@ exercise.feature(
     lambda given: [{"new_size": tuple(2 * side for side in given["old_size"])}],
 )
 exercise.feature(
-    "a box passes the image's edge",
+    "a box crosses the image's edge",
     lambda given: not torch.equal(given["boxes"], clipped(given["boxes"], given["old_size"])),
     lambda given: [{"boxes": clipped(given["boxes"], given["old_size"])}],
 )
@@ -168,7 +168,7 @@ def rounded(fields: Named, given: Named) -> Named:
 
 @exercise.edit(
     "boxes-clipped",
-    "A box that passes the image's edge is cut off there. This contract only scales.",
+    "A box that crosses the image's edge is cut off there. This contract only scales.",
     "slip",
 )
 def cut_off(fields: Named, given: Named) -> Named:
@@ -177,7 +177,7 @@ def cut_off(fields: Named, given: Named) -> Named:
 
 @exercise.mistake(
     "boxes-scaled-in-place",
-    "The call changes the caller's boxes, as `*=` does, so they would be scaled again in every "
+    "The call mutates the caller's boxes, as `*=` does, so they would be scaled again in every "
     "epoch. Build a new tensor.",
     "slip",
     manner="inputs",

@@ -112,7 +112,7 @@ exercise.point(
     groups=["naming the misfit", "nothing to report"],
 )
 exercise.clause(
-    "Any `Exception` starts the search, which heeds `ragged`.",
+    "Any `Exception` starts the search, which uses `ragged`.",
     groups=["any error, and ragged fields"],
 )
 exercise.clause("With no misfit, the first error is raised again.", groups=["nothing to report"])
@@ -299,7 +299,7 @@ class Unchained(Reference):
 
 @exercise.mistake(
     "only-runtime-errors-caught",
-    "A `RuntimeError` is explained, but others slip past, such as the `KeyError` of a missing "
+    "A `RuntimeError` is explained, but other errors are not, such as the `KeyError` of a missing "
     "field. What does your `except` catch?",
     "slip",
 )
@@ -309,7 +309,8 @@ class Narrow(Reference):
 
 @exercise.mistake(
     "ragged-not-passed-on",
-    "A ragged field is blamed for its lengths. Does `self.ragged` reach `find_misfit`?",
+    "A variable-length field is reported because its lengths differ. Does `self.ragged` reach "
+    "`find_misfit`?",
     "slip",
 )
 class Strict(Reference):
@@ -319,8 +320,8 @@ class Strict(Reference):
 
 @exercise.mistake(
     "misfit-refused-before-trying",
-    "A batch with a misfit is refused without `collate_fn` being called, though it might have "
-    "coped. Try it first, and search only if it fails.",
+    "A batch with a misfit is refused without `collate_fn` being called, though that call might "
+    "have worked. Try it first, and search only if it fails.",
     "misses",
 )
 class RefusesFirst(Reference):
@@ -332,7 +333,7 @@ class RefusesFirst(Reference):
 
 @exercise.mistake(
     "error-swallowed",
-    "When there is no misfit, the error vanishes and the batch is `None`. Do you raise it again?",
+    "When there is no misfit, the error is lost and the batch is `None`. Do you raise it again?",
     "slip",
 )
 class Swallows(Reference):
@@ -418,7 +419,7 @@ class Unpacks(Reference):
 
 @exercise.mistake(
     "first-misfit-kept",
-    "A later batch is blamed for the misfit of an earlier one. Does a call store anything on "
+    "The error for a later batch names the misfit of an earlier one. Does a call store anything on "
     "`self`?",
     "slip",
 )

@@ -190,7 +190,7 @@ def are_alike_tensors(first: Any, other: Any) -> bool:
 
 @exercise.mistake(
     "keys-from-first-sample",
-    "A key that sample 0 lacks goes unnoticed. Whose keys do you loop over?",
+    "A key that sample 0 lacks is not reported. Whose keys do you loop over?",
     "slip",
 )
 @overlooking
@@ -200,7 +200,7 @@ def first_keys(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "keys-from-later-sample",
-    "A key that a later sample lacks goes unnoticed. Whose keys do you loop over?",
+    "A key that a later sample lacks is not reported. Whose keys do you loop over?",
     "slip",
 )
 @overlooking
@@ -210,8 +210,8 @@ def later_keys(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "missing-key-taken-for-none",
-    "A missing key passes for one whose value is `None`. Do you use `get`, which gives `None` for "
-    "both?",
+    "A missing key is treated like a key whose value is `None`. Do you use `get`, which gives "
+    "`None` for both?",
     "slip",
 )
 @overlooking
@@ -221,7 +221,7 @@ def with_get(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "bool-taken-for-int",
-    "`True` passes as fitting an `int`. Do you use `isinstance`? `bool` is a subclass of `int`, so "
+    "`True` is accepted as an `int`. Do you use `isinstance`? `bool` is a subclass of `int`, so "
     "compare the two types themselves.",
     "slip",
 )
@@ -232,7 +232,7 @@ def with_isinstance(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "types-not-compared",
-    "Values of different types pass as alike. Do you compare `type` for every field?",
+    "Values of different types are not reported. Do you compare `type` for every field?",
     "misses",
 )
 @overlooking
@@ -242,7 +242,7 @@ def any_type(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "sizes-not-compared",
-    "Tensors of different sizes pass as alike. Do you compare their shapes?",
+    "Tensors of different sizes are not reported. Do you compare their shapes?",
     "misses",
 )
 @overlooking
@@ -252,8 +252,8 @@ def any_size(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "every-field-taken-for-ragged",
-    "Tensors that differ only in dimension 0 pass as alike, though their key is not in `ragged`. "
-    "Do you test for that?",
+    "Tensors that differ only in dimension 0 are not reported, though their key is not in "
+    "`ragged`. Do you test for that?",
     "misses",
 )
 @overlooking
@@ -286,8 +286,8 @@ def any_ragged_shape(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "ragged-dimensions-not-counted",
-    "In a ragged field, a tensor with no dimensions passes for one with one. `shape[1:]` is empty "
-    "for both: do you compare `ndim` too?",
+    "In a ragged field, a tensor with no dimensions is treated like a 1-D tensor. `shape[1:]` is "
+    "empty for both: do you compare `ndim` too?",
     "slip",
 )
 @overlooking
@@ -297,7 +297,7 @@ def only_later_sizes(first: Any, other: Any, is_ragged: bool) -> bool:
 
 @exercise.mistake(
     "dtypes-not-compared",
-    "Tensors of different dtypes pass as alike. Do you compare `dtype` as well as the shape?",
+    "Tensors of different dtypes are not reported. Do you compare `dtype` as well as the shape?",
     "slip",
 )
 @overlooking
@@ -347,7 +347,7 @@ def counts_from_the_second(found: Named, given: Named) -> Named:
 
 @exercise.edit(
     "key-before-index",
-    "The pair is `(key, index)`. Which way round does the contract give it?",
+    "The pair is `(key, index)`. Which order does the contract ask for?",
     "slip",
     form=True,
 )

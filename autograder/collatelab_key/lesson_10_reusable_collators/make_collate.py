@@ -92,7 +92,7 @@ exercise = Exercise(
     ],
     why="The class is at the top level, so pickle can name it, and the settings are in the "
     "instance, so no two collators share them. Sorting whole samples before splitting them into "
-    "fields means that no field can be left behind.",
+    "fields keeps all the fields in the same order.",
 )
 exercise.point(
     "The collator pads and orders samples as its settings say, and survives `pickle` with them.",
@@ -350,8 +350,8 @@ class Ascending(Reference):
 
 @exercise.mistake(
     "ties-reversed",
-    "Samples that tie come out in reverse, as when a sorted list is turned round. Does `sorted` "
-    "do the reversing?",
+    "Samples that tie come out in reverse, as when a sorted list is reversed afterwards. Does "
+    "`sorted` do the reversing?",
     "slip",
 )
 class TurnedRound(Reference):

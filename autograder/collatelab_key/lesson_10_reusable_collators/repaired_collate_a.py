@@ -24,7 +24,8 @@ exercise = Exercise(
         'Sort the samples themselves first: `sorted(batch, key=lambda s: len(s["text"]), '
         "reverse=True)`. Then take both the texts and the labels from that list.",
     ],
-    why="Sort whole samples, before they are split into fields, and no field can be left behind.",
+    why="Sort whole samples, before they are split into fields, and all the fields stay in the "
+    "same order.",
 )
 exercise.point("The longest text comes first, and row `i` of all three belongs to one sample.")
 exercise.clause(
@@ -76,8 +77,8 @@ def ascending(found: Named, given: Named) -> Named:
 
 @exercise.edit(
     "ties-reversed",
-    "Texts of one length come out in reverse, as when a sorted list is turned round. Does `sorted` "
-    "do the reversing?",
+    "Texts of one length come out in reverse, as when a sorted list is reversed afterwards. Does "
+    "`sorted` do the reversing?",
     "slip",
 )
 def turned_round(found: Named, given: Named) -> Named:

@@ -26,7 +26,7 @@ exercise = Exercise(
         "`row + padding` makes a new list, where `row += padding` extends the old one. Build the "
         "padded rows with `+`.",
     ],
-    why="A dataset that lives in memory hands out its own objects, not copies. `+` leaves them "
+    why="A dataset that lives in memory returns its own objects, not copies. `+` leaves them "
     "alone, so every epoch sees the same data.",
 )
 exercise.point("The texts are padded in their given order, and the samples are left unchanged.")
@@ -52,7 +52,7 @@ def with_pad_sequence(batch: list[Sample], pad_id: int = 0) -> Batch:
 
 @exercise.mistake(
     "padding-written-into-samples",
-    "The call still mutates the samples, so next epoch the padding would pass for text. A copy of "
+    "The call still mutates the samples, so next epoch the padding would count as text. A copy of "
     "the batch, or of a dict, holds the same inner lists. Can you pad without changing a list?",
     "no-work",
     manner="inputs",

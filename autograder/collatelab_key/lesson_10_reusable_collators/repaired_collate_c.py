@@ -26,8 +26,8 @@ exercise = Exercise(
         "Every batch of one shape is the very same tensor, taken from `buffers`.",
         "Drop `buffers`, and start each call with `torch.full((len(batch), width), pad_id)`.",
     ],
-    why="A batch belongs to whoever receives it, for as long as they like. A new tensor for each "
-    "call costs little, and cannot be overwritten.",
+    why="The caller may keep a batch for as long as it wants. A new tensor for each call costs "
+    "little, and cannot be overwritten.",
 )
 exercise.point("The texts are padded to `width`, in a result that no later call changes.")
 exercise.clause("A text may be empty or hold `pad_id`, and ids arrive exactly.", groups=["edges"])
@@ -88,7 +88,8 @@ exercise.feature(
 
 @exercise.edit(
     "lengths-beyond-the-width",
-    "A text that was cut still reports its whole length. Count only the tokens that are kept.",
+    "A text that was truncated still reports its whole length. Count only the tokens that are "
+    "kept.",
     "slip",
 )
 def uncut_lengths(found: Named, given: Named) -> Named:

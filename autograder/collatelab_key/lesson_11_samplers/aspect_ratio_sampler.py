@@ -65,14 +65,14 @@ exercise = Exercise(
     properties=passes.whole_pass(BOUNDS),
     manners=("inputs",),
     hints=[
-        "Sorting by ratio is not enough: one batch would straddle the place where tall turns to "
-        "wide. Split first.",
-        "Shuffle the indices, deal them into two groups, cut each group into batches by itself, "
+        "Sorting by ratio is not enough: one batch could hold the last tall images and the first "
+        "wide ones. Split first.",
+        "Shuffle the indices, split them into two groups, cut each group into batches by itself, "
         "and shuffle all the batches together. A square image must land in exactly one group.",
         "`wide = [i for i in order if self.sizes[i][1] > self.sizes[i][0]]`, and `rest` for the "
         "others. Each group may end in a short batch, so count them: `sum(1 for _ in self)`.",
     ],
-    why="Each group is cut by itself, so no batch can straddle two. One comparison and its "
+    why="Each group is cut by itself, so no batch can mix two groups. One comparison and its "
     "opposite put every image, square ones too, in exactly one group. Each group may end in a "
     "short batch, so `len` counts the batches and does not divide.",
 )
@@ -98,9 +98,11 @@ add_common_clauses(exercise)
 WIDE, TALL, SQUARE = (2, 3), (5, 4), (4, 4)
 
 
-def has_short_batch(given: Named) -> bool:
+def to_fill_batches(given: Named) -> Sizes:
+    """The fewest further images that leave no shape with a short batch."""
     kinds = Counter(np.sign(width - height) for height, width in given["sizes"])
-    return any(count % given["batch_size"] for count in kinds.values())
+    one_of = {-1: TALL, 0: SQUARE, 1: WIDE}
+    return [one_of[kind] for kind in kinds for _ in range(-kinds[kind] % given["batch_size"])]
 
 
 exercise.feature(
@@ -115,8 +117,8 @@ exercise.feature(
 )
 exercise.feature(
     "the images of one shape (wide, tall or square) do not divide evenly into batches",
-    has_short_batch,
-    lambda given: [{"sizes": given["sizes"] * given["batch_size"]}],
+    lambda given: bool(to_fill_batches(given)),
+    lambda given: [{"sizes": given["sizes"] + to_fill_batches(given)}],
 )
 
 
@@ -259,9 +261,10 @@ add_common_mistakes(exercise, Reference)
 
 @exercise.mistake(
     "wide-and-tall-in-one-batch",
-    "A batch holds both a wide image and a tall one, so it is padded in both dimensions. Does "
-    "your test split the images exactly where width passes height? Is each kind cut into batches "
-    "by itself? Even in a list sorted by shape, one batch can straddle the change.",
+    "A batch holds both a wide image and a tall one, so it is padded in both dimensions. Does your "
+    "test split the images exactly where the width becomes greater than the height? Is each kind "
+    "cut into batches by itself? Even in a list sorted by shape, one batch can hold the last tall "
+    "images and the first wide ones.",
     "misses",
 )
 class SortsThenCuts(Reference):

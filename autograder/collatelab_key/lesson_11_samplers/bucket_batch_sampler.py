@@ -58,7 +58,7 @@ exercise = Exercise(
     "generator, so the seed and the epoch are all that a resumed run needs.",
 )
 exercise.point(
-    "Each index comes exactly once, in batches of like length that are at least half full on "
+    "Each index comes exactly once, in batches of similar length that are at least half full on "
     "average and never over `batch_size`.",
     "batches of indices",
     "none missing",

@@ -165,7 +165,7 @@ def mean_of_masks(lengths: list[int], batches: Batches) -> float:
 
 @exercise.mistake(
     "mean-of-batch-shares",
-    "This is the mean of each batch's own share, so a tiny batch counts as much as a huge one. "
+    "This is the mean of each batch's own waste, so a tiny batch counts as much as a huge one. "
     "What would you have to add up before you divide?",
     "misses",
 )
@@ -175,7 +175,7 @@ def averages(lengths: list[int], batches: Batches) -> float:
 
 @exercise.mistake(
     "share-of-real-tokens",
-    "This is the share of positions that are real. Which share does the contract ask for?",
+    "This is the fraction of positions that are real. Which fraction does the contract ask for?",
     "slip",
     convention=True,
 )
@@ -185,8 +185,8 @@ def efficiency(lengths: list[int], batches: Batches) -> float:
 
 @exercise.mistake(
     "filler-over-real-tokens",
-    "This is the padding divided by the real tokens, which can pass 1. What is the whole that the "
-    "padding is a share of?",
+    "This is the padding divided by the real tokens, which can be more than 1. What does the "
+    "contract divide by?",
     "misses",
 )
 def overhead(lengths: list[int], batches: Batches) -> float:
@@ -271,7 +271,7 @@ def rows_of_the_first(lengths: list[int], batches: Batches) -> float:
 
 @exercise.edit(
     "waste-in-percent",
-    "This is the waste in percent. The contract asks for a share, from 0 to 1.",
+    "This is the waste in percent. The contract asks for a fraction, from 0 to 1.",
     "slip",
     form=True,
 )

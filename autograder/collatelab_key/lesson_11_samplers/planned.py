@@ -109,8 +109,8 @@ def add_common_mistakes(exercise: Exercise, right: Any, unshuffled: Band = "slip
 
     @exercise.mistake(
         "order-depends-on-history",
-        "The seed and the epoch do not settle the batches, so a resumed run would see other ones. "
-        "Does a generator, or a list that is shuffled in place, live on from one pass to the "
+        "The seed and the epoch do not determine the batches, so a resumed run would see other "
+        "ones. Does a generator, or a list that is shuffled in place, survive from one pass to the "
         "next? Is every generator seeded? Is a new sampler in epoch 0, with a default seed of 0?",
         "slip",
     )
@@ -157,7 +157,7 @@ def add_common_mistakes(exercise: Exercise, right: Any, unshuffled: Band = "slip
 
     @exercise.mistake(
         "batches-too-small",
-        "On average the batches are under half full, which saves padding by giving up on "
+        "On average the batches are under half full, which saves padding but loses the benefit of "
         "batching. Are your groups too narrow, or is a batch closed too soon?",
         "misses",
     )

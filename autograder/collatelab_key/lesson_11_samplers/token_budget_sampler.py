@@ -79,17 +79,18 @@ exercise = Exercise(
     properties=passes.whole_pass(BOUNDS),
     manners=("inputs",),
     hints=[
-        "Only the cutting differs from `BucketBatchSampler`. Walk through the sorted indices, and "
-        "ask of each whether the open batch could take it.",
-        "Going from short to long, the newcomer is always the longest, so the batch would take "
+        "Only the cutting differs from `BucketBatchSampler`. Loop over the sorted indices, and "
+        "test whether each one still fits in the current batch.",
+        "Going from short to long, the new sample is always the longest, so the batch would take "
         "`(len(batch) + 1) * lengths[index]` positions. Never close an empty batch, and do not "
         "forget the last one.",
         "`if batches and (len(batches[-1]) + 1) * self.lengths[index] <= self.max_tokens:` append "
         "to `batches[-1]`; otherwise start `[index]`. `__len__` can be `sum(1 for _ in self)`.",
     ],
-    why="In rising order the newcomer sets the padded length, so one multiplication gives the "
+    why="In ascending order the new sample sets the padded length, so one multiplication gives the "
     "batch's true cost. A sample that fits nowhere starts a batch, so one that is over the budget "
-    "ends up alone, and nothing is lost. No formula gives the number of batches, so it is counted.",
+    "ends up alone, and nothing is lost. No formula gives the number of batches, so it is "
+    "counted.",
 )
 exercise.point(
     "Each index comes exactly once.",
@@ -318,8 +319,8 @@ class SumsLengths(Reference):
 
 @exercise.mistake(
     "budget-checked-too-late",
-    "Batches pass the budget even before they are padded. Do you ask whether a sample fits before "
-    "you add it, and count that sample too? If you divide, do you round down?",
+    "Batches exceed the budget even before they are padded. Do you ask whether a sample fits "
+    "before you add it, and count that sample too? If you divide, do you round down?",
     "misses",
 )
 class AddsThenChecks(Reference):
@@ -329,7 +330,7 @@ class AddsThenChecks(Reference):
 
 @exercise.mistake(
     "last-batch-dropped",
-    "Samples go missing, even when all of them would fit in one batch. What becomes of the batch "
+    "Samples go missing, even when all of them would fit in one batch. What happens to the batch "
     "that is still open when your loop ends?",
     "misses",
 )
@@ -362,8 +363,8 @@ class ClosesEmptyBatch(Reference):
 
 @exercise.mistake(
     "lengths-not-grouped",
-    "Much of the budget goes on padding, because short samples share batches with long ones. In "
-    "what order do you offer the samples to the open batch?",
+    "Much of the budget is spent on padding, because short samples share batches with long ones. "
+    "In what order do you add the samples to the batches?",
     "misses",
 )
 class Ungrouped(Reference):
@@ -392,8 +393,8 @@ class ForgetsNewcomer(Reference):
 
 @exercise.mistake(
     "budget-from-a-shorter-sample",
-    "Batches of unequal lengths pass the budget, some even before they are padded. Which length "
-    "do you multiply by? Every row is padded to the batch's longest, which may be the newcomer.",
+    "Batches of unequal lengths exceed the budget, some even before they are padded. Which length "
+    "do you multiply by? Every row is padded to the batch's longest, which may be the new sample.",
     "misses",
 )
 class CostsByFirst(Reference):
@@ -425,7 +426,7 @@ class DividesTokens(Reference):
 
 @exercise.mistake(
     "newcomer-not-counted",
-    "Batches pass the budget, some even before they are padded. When you ask whether a sample "
+    "Batches exceed the budget, some even before they are padded. When you ask whether a sample "
     "fits, do you count its own row too?",
     "misses",
 )

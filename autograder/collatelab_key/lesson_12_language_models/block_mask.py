@@ -44,8 +44,8 @@ exercise = Exercise(
     why="Comparing each token's sequence with every other's gives the square blocks. The lower "
     "triangle, with its diagonal, makes each block causal.",
 )
-exercise.point("A token sees itself, and the earlier tokens of its own sequence.")
-exercise.point("No token sees a later one.", groups=["causal"])
+exercise.point("A token attends to itself, and to the earlier tokens of its own sequence.")
+exercise.point("No token attends to a later one.", groups=["causal"])
 exercise.clause("There may be one sequence or many, of any lengths.", groups=["edges"])
 
 
@@ -111,8 +111,8 @@ exercise.feature(
 
 @exercise.edit(
     "sequences-see-each-other",
-    "There are no blocks, so each sequence can read those packed beside it. Where should a row's "
-    "`True` values start?",
+    "There are no blocks, so each sequence can attend to those packed beside it. Where should a "
+    "row's `True` values start?",
     "no-work",
 )
 def one_triangle(found: Named, given: Named) -> Named:
@@ -142,8 +142,8 @@ def stops_early(found: Named, given: Named) -> Named:
 
 @exercise.edit(
     "blocks-not-causal",
-    "The blocks are full squares, so a token can read the very token that it has to predict. "
-    "Which half of each block must go?",
+    "The blocks are full squares, so a token can attend to the token that it has to predict. Which "
+    "half of each block must be `False`?",
     "misses",
 )
 def squares(found: Named, given: Named) -> Named:
@@ -152,7 +152,7 @@ def squares(found: Named, given: Named) -> Named:
 
 @exercise.edit(
     "token-cannot-see-itself",
-    "The diagonal is `False`, so no token sees itself. Should the comparison allow equality?",
+    "The diagonal is `False`, so no token attends to itself. Should the comparison allow equality?",
     "misses",
 )
 def strict(found: Named, given: Named) -> Named:
@@ -161,8 +161,8 @@ def strict(found: Named, given: Named) -> Named:
 
 @exercise.edit(
     "looks-forwards",
-    "The mask is transposed: each token sees what comes after it. Is the token that looks the row, "
-    "or the column?",
+    "The mask is transposed: each token attends to the tokens after it. Which is the attending "
+    "token: the row, or the column?",
     "misses",
 )
 def transposed(found: Named, given: Named) -> Named:

@@ -151,8 +151,8 @@ exercise.feature(
 
 @exercise.edit(
     "prompt-in-the-loss",
-    "The prompt's tokens are labels too, so the model is trained to generate the question. What "
-    "should stand in their place?",
+    "The prompt's tokens are labels too, so the model is trained to generate the prompt. Which "
+    "label does the loss ignore?",
     "misses",
 )
 def learns_prompt(batch: Named, given: Named) -> Named:
@@ -236,8 +236,8 @@ def longest_hidden(batch: Named, given: Named) -> Named:
 
 @exercise.edit(
     "mask-hides-the-prompt",
-    "The mask is `False` on the prompt, so the model cannot read the question. The labels say "
-    "what is learnt, and the mask what is read.",
+    "The mask is `False` on the prompt, so the model cannot attend to it. The labels say what the "
+    "model learns, and the mask says what it may read.",
     "misses",
 )
 def mask_from_labels(batch: Named, given: Named) -> Named:
@@ -255,8 +255,8 @@ add_padding_slips(exercise, "labels")
 
 @exercise.mistake(
     "padding-written-into-samples",
-    "The call mutates the samples, as `prompt += answer` does. Next epoch the dataset would hand "
-    "out the changed lists. Can you build a new one?",
+    "The call mutates the samples, as `prompt += answer` does. Next epoch the dataset would return "
+    "the changed lists. Can you build a new one?",
     "slip",
     manner="inputs",
 )

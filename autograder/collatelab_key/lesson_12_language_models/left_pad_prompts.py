@@ -38,8 +38,8 @@ exercise = Exercise(
     hints=[
         "For each prompt, work out how many pad tokens go before it. All three fields follow from "
         "that number.",
-        "A running count of the mask numbers the real tokens from 1. Take 1 away, and see to the "
-        "padding, which is then at -1.",
+        "The mask's `cumsum` numbers the real tokens from 1. Subtract 1, and then fix the padding, "
+        "which is now at -1.",
         "Each row is `[pad_id] * (L - len(prompt)) + prompt`. The mask is "
         "`torch.arange(L) >= L - lengths[:, None]`, and the positions are "
         "`(mask.cumsum(1) - 1).clamp(min=0)`.",

@@ -51,8 +51,8 @@ exercise = Exercise(
     hints=[
         "Pad first. Then make one `bool` tensor `[B, L]` of the chosen positions, and derive both "
         "the inputs and the labels from it.",
-        "`torch.rand(shape) < rate` is `True` at about that share of positions. Padding must never "
-        "be chosen, and the labels need the tokens as they were before any was hidden.",
+        "`torch.rand(shape) < rate` is `True` at about that fraction of positions. Padding must "
+        "never be chosen, and the labels need the tokens as they were before any was hidden.",
         "`chosen = (torch.rand(ids.shape) < rate) & mask`. The inputs are "
         "`ids.masked_fill(chosen, mask_id)`, and the labels `ids.masked_fill(~chosen, -100)`.",
     ],
@@ -66,7 +66,7 @@ exercise.point(
     groups=["basics", "one draw"],
 )
 exercise.point(
-    "Each real token is chosen with probability `rate`, afresh at every call.",
+    "Each real token is chosen with probability `rate`, and again at every call.",
     "share hidden",
     "any token",
     "new each call",
@@ -270,7 +270,7 @@ def labels_inverted(batch: Named, given: Named) -> Named:
 
 @exercise.edit(
     "labels-taken-after-hiding",
-    "The labels hold `mask_id`, so the model would learn to answer with the blank itself. Do you "
+    "The labels hold `mask_id`, so the model would learn to predict the mask token itself. Do you "
     "copy the tokens before you hide them?",
     "misses",
 )
@@ -325,7 +325,7 @@ def hides_padding(ids: Tensor, real: Tensor, rate: float) -> Tensor:
 
 @exercise.mistake(
     "rate-the-other-way-round",
-    "`rate` is taken as the share of tokens to keep. Which way does your comparison point?",
+    "`rate` is taken as the fraction of tokens to keep. Which way does your comparison point?",
     "misses",
 )
 @choosing
@@ -334,8 +334,8 @@ def keeps_rate(ids: Tensor, real: Tensor, rate: float) -> Tensor:
 
 
 NORMAL = (
-    "Tokens are hidden even at a rate of 0, and the share does not follow `rate`. Do you call "
-    "`randn`? Half of its values are negative. `rand` is uniform between 0 and 1."
+    "Tokens are hidden even at a rate of 0, and the fraction hidden does not follow `rate`. Do you "
+    "call `randn`? Half of its values are negative. `rand` is uniform between 0 and 1."
 )
 
 

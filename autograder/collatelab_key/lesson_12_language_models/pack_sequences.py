@@ -166,8 +166,8 @@ exercise = Exercise(
         "For each sequence `s` of a group: `ids += s`, `labels += [-100, *s[1:]]`, "
         "`positions += range(len(s))` and `bounds.append(len(ids))`. `bounds` starts as `[0]`.",
     ],
-    why="Choosing the groups is kept apart from building them, so a cleverer packer would change "
-    "only the first loop. Every field starts afresh at each sequence, which is what makes a "
+    why="Choosing the groups is kept apart from building them, so a better packing method would "
+    "change only the first loop. Every field starts again at each sequence, which is what makes a "
     "packed sequence behave as it would alone.",
 )
 exercise.point(
@@ -175,7 +175,7 @@ exercise.point(
 )
 exercise.point(
     "Each sequence is whole in one well-filled pack of at most `max_len` tokens, where its labels "
-    "and positions start afresh and `cu_seqlens` marks its bounds.",
+    "and positions start again and `cu_seqlens` marks its bounds.",
     *("packs", "each sequence once", "max_len kept", "three quarters full", "shared packs"),
     *("ids in order", *KEYS[2:]),
     groups=["basics", "joins", "full packs", "any packing", "one pack", "order"],
@@ -369,7 +369,7 @@ def zeros(pack: Pack) -> Pack:
 
 @exercise.edit(
     "positions-run-on",
-    "The positions go wrong once a sequence has company in its pack. Does the count start again "
+    "The positions go wrong when a pack holds more than one sequence. Does the count start again "
     "at each sequence?",
     "misses",
 )
@@ -391,7 +391,7 @@ def copies_ids(pack: Pack) -> Pack:
 
 @exercise.edit(
     "later-joins-not-ignored",
-    "The labels go wrong once a sequence has company in its pack. Does each sequence's first "
+    "The labels go wrong when a pack holds more than one sequence. Does each sequence's first "
     "token get -100, or only the pack's?",
     "misses",
 )
@@ -424,7 +424,7 @@ def one_tensor(pack: Pack) -> Pack:
 
 @exercise.edit(
     "bounds-not-a-running-total",
-    "`cu_seqlens` goes wrong once a sequence has company in its pack. Is each entry the total of "
+    "`cu_seqlens` goes wrong when a pack holds more than one sequence. Is each entry the total of "
     "all the lengths before it?",
     "misses",
 )
@@ -468,7 +468,7 @@ def int32_bounds(sequences: Sequences, max_len: int) -> list[Pack]:
 
 @exercise.mistake(
     "last-pack-dropped",
-    "Not every sequence comes exactly once, even when all fit in one pack. What becomes of the "
+    "Not every sequence comes exactly once, even when all fit in one pack. What happens to the "
     "pack that is still open when your loop ends?",
     "misses",
 )
@@ -478,7 +478,7 @@ def never_flushes(sequences: Sequences, max_len: int) -> list[Pack]:
 
 @exercise.mistake(
     "sequence-lost-between-packs",
-    "Not every sequence comes exactly once when there are several packs. What becomes of the "
+    "Not every sequence comes exactly once when there are several packs. What happens to the "
     "sequence that did not fit?",
     "misses",
 )

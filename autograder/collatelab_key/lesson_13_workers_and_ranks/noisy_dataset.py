@@ -59,9 +59,9 @@ exercise = Exercise(
         "`self.epoch.fill_(epoch)`. The noise is `rng.standard_normal(signal.shape, "
         "dtype=np.float32)`, with `int(self.epoch)` in the generator's list.",
     ],
-    why="A generator made afresh from the seed, the epoch and the index has no state for a worker "
-    "to copy. The epoch is the one thing that changes, so it lives in shared memory, and "
-    "`fill_` changes it in place.",
+    why="A generator made again from the seed, the epoch and the index has no state for a worker "
+    "to copy. The epoch is the one thing that changes, so it lives in shared memory, and `fill_` "
+    "changes it in place.",
 )
 exercise.point(
     "The noise depends on the seed, the epoch and `i`, and on nothing else, in persistent workers "
@@ -543,7 +543,7 @@ class OwnGenerator(Reference):
 
 @exercise.mistake(
     "reseeded-only-each-epoch",
-    "Each epoch starts the noise afresh, but within it an item's noise depends on what was read "
+    "Each epoch reseeds the generator, but within it an item's noise depends on what was read "
     "before, and workers repeat each other. Let the index choose the noise too.",
     "misses",
 )
@@ -566,7 +566,7 @@ class PlainEpoch(Reference):
 
 @exercise.mistake(
     "epoch-ignored",
-    "Every epoch gets the same noise, so a model can learn it by heart. Does the epoch reach the "
+    "Every epoch gets the same noise, so a model can memorise it. Does the epoch reach the "
     "generator's seed?",
     "misses",
 )
@@ -588,7 +588,7 @@ class NoIndex(Reference):
 @exercise.mistake(
     "seeds-collide",
     "Different seeds, epochs and indices lead to the same noise, as they do in a sum, where item 1 "
-    "of epoch 0 is item 0 of epoch 1. Hand the generator the three numbers separately.",
+    "of epoch 0 is item 0 of epoch 1. Pass the three numbers to the generator as a list.",
     "misses",
 )
 class Summed(Reference):
@@ -644,8 +644,8 @@ class NoSeed(Reference):
 
 @exercise.mistake(
     "far-off-items-share-noise",
-    "In a long dataset, an item has the noise of a far-off one at another epoch or seed. Are the "
-    "three numbers folded into one, as in `2000 * epoch + index`? Hand them to the generator "
+    "In a long dataset, an item has the noise of a distant item at another epoch or seed. Are the "
+    "three numbers combined into one, as in `2000 * epoch + index`? Pass them to the generator "
     "separately.",
     "slip",
 )
@@ -659,7 +659,7 @@ class Folded(Reference):
 @exercise.mistake(
     "key-runs-over",
     "With about a thousand signals, an item already has the noise of another at another epoch or "
-    "seed. Are the numbers folded into one, as in `1000 * epoch + index`? Hand them to the "
+    "seed. Are the numbers combined into one, as in `1000 * epoch + index`? Pass them to the "
     "generator separately.",
     "slip",
 )

@@ -81,7 +81,9 @@ def covers(out: Any, size: int, world_size: int, seed: int, drop_last: bool = Fa
     if drop_last:
         if len(set(dealt)) < len(dealt):
             return "With drop_last=True, no index may be given twice."
-        return None if len(dealt) > size - world_size else "More is dropped than need be."
+        return (
+            None if len(dealt) > size - world_size else "More samples are dropped than necessary."
+        )
     missing = set(range(size)) - set(dealt)
     return f"No rank gets index {min(missing)}." if missing else None
 
@@ -119,15 +121,17 @@ exercise = Exercise(
     properties={"the right indices": covers, "equal shares": equal},
     manners=(),
     hints=[
-        "Think of dealing cards. Every rank shuffles the same pack in the same way, and then "
-        "takes only its own cards.",
+        "Every rank shuffles all the indices in the same way, and then takes only its own part of "
+        "that order.",
         "Shuffle with `np.random.default_rng(seed).permutation(size)`. Make the order's length a "
         "multiple of `world_size`, and take `order[rank::world_size]`.",
         "Each rank gets `size // world_size` with `drop_last`, and otherwise that rounded up. "
-        "`np.resize(order, each * world_size)` cuts or repeats as need be. End with `.tolist()`.",
+        "`np.resize(order, each * world_size)` cuts or repeats the order to that length. End with "
+        "`.tolist()`.",
     ],
-    why="The ranks never talk: they agree because they shuffle with the same seed. `np.resize` "
-    "goes round the order as often as it must, so it works even with more ranks than samples.",
+    why="The ranks never communicate: they agree because they shuffle with the same seed. "
+    "`np.resize` repeats the order as often as needed, so it works even with more ranks than "
+    "samples.",
 )
 exercise.point(
     "The ranks get equal shares, which together hold every index. With `drop_last` the share is "
@@ -137,16 +141,24 @@ exercise.point(
     groups=["basics", "a remainder", "drop_last"],
 )
 exercise.point(
-    "The order is random, and a new seed deals the samples to the ranks anew.",
+    "The order is random, and a new seed divides the samples among the ranks in a new way.",
     "random order",
     "new shares for a new seed",
     groups=["shuffling"],
 )
 exercise.clause("The same arguments give the same list.", "repeatable")
 exercise.clause("The global generators are left as they were.", "global generators")
-exercise.clause("`size` may be 0, or less than `world_size`.", groups=["a remainder", "drop_last"])
+exercise.clause(
+    "`size` may be 0, or less than `world_size`.",
+    groups=["a remainder", "few samples", "drop_last"],
+)
 exercise.feature(
     "`size` is 0", lambda given: given["size"] == 0, lambda given: [{"size": given["world_size"]}]
+)
+exercise.feature(
+    "there are more than twice as many ranks as samples",
+    lambda given: 0 < 2 * given["size"] < given["world_size"],
+    lambda given: [{"world_size": 2 * given["size"]}],
 )
 exercise.feature(
     "there are more ranks than samples",
@@ -184,6 +196,11 @@ def remainder(rng: random.Random) -> Iterator[Call]:
     yield call(63, 4, rng.randrange(1000), drop_last=False)
     yield call(1, 3, 0).rare()
     yield call(0, 2, 0).rare()
+
+
+@exercise.cases("few samples", weight=0)
+def few_samples(rng: random.Random) -> Iterator[Call]:
+    yield call(2, 5, 0).rare()
 
 
 @exercise.cases("drop_last", weight=2, shrink=smaller)
@@ -252,7 +269,7 @@ def by_torch(size: int, rank: int, world_size: int, seed: int, drop_last: bool =
 @exercise.mistake(
     "ranks-do-not-agree",
     "The ranks' shares overlap, and leave samples out. Do the ranks shuffle differently, or take "
-    "the same part? Deal from one order, by rank.",
+    "the same part? Shuffle once, and split that order by rank.",
     "misses",
 )
 def own_shuffle(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:
@@ -262,7 +279,8 @@ def own_shuffle(size: int, rank: int, world_size: int, seed: int, drop_last: boo
 @exercise.mistake(
     "ranks-of-unequal-length",
     "When the size does not divide, the ranks do not all get the share that they should. A rank "
-    "with an extra batch waits for the others in vain. Even out the order before you deal it.",
+    "with an extra batch waits for ranks that have finished. Make the order's length a multiple of "
+    "`world_size` before you split it.",
     "misses",
 )
 def uneven(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:
@@ -282,7 +300,7 @@ def dropped(size: int, rank: int, world_size: int, seed: int, drop_last: bool = 
 @exercise.mistake(
     "dealt-before-shuffling",
     "A rank keeps the same samples when the seed changes. Does the seed shuffle all the indices, "
-    "before they are dealt?",
+    "before they are split among the ranks?",
     "misses",
 )
 def dealt_first(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:
@@ -313,8 +331,8 @@ def never_drops(size: int, rank: int, world_size: int, seed: int, drop_last: boo
 
 @exercise.mistake(
     "never-shuffled",
-    "The indices are not in a random order, and a new seed gives a rank the same ones. Is the "
-    "order that you deal from shuffled?",
+    "The indices are not in a random order, and a new seed gives a rank the same ones. Do you "
+    "shuffle the order before you split it?",
     "misses",
 )
 def in_order(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:
@@ -323,7 +341,8 @@ def in_order(size: int, rank: int, world_size: int, seed: int, drop_last: bool =
 
 @exercise.mistake(
     "every-rank-gets-everything",
-    "Each rank gets more than its share, and the shares overlap. Is the order dealt out by `rank`?",
+    "Each rank gets more than its share, and the shares overlap. Do you use `rank` to take only a "
+    "part of the order?",
     "no-work",
 )
 def undealt(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:
@@ -332,8 +351,8 @@ def undealt(size: int, rank: int, world_size: int, seed: int, drop_last: bool = 
 
 @exercise.mistake(
     "topped-up-only-once",
-    "With many more ranks than samples, a rank gets too few indices. Do you top the order up with "
-    "a slice of itself? It may have to go round more than once.",
+    "With many more ranks than samples, a rank gets too few indices. Do you extend the order with "
+    "a slice of itself? You may have to repeat it more than once.",
     "slip",
 )
 def one_top_up(size: int, rank: int, world_size: int, seed: int, drop_last: bool = False) -> Any:

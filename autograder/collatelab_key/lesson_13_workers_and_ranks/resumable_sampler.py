@@ -62,8 +62,8 @@ exercise = Exercise(
     "The training loop does the counting, because only it knows what has been trained on.",
 )
 exercise.point(
-    "Each epoch is shuffled anew, by the seed and the epoch alone. A pass yields that order less "
-    "the samples that are done, after `advance` and after `load_state_dict`.",
+    "Each epoch has a new shuffle, which depends only on the seed and the epoch. A pass yields "
+    "that order without the samples that are done, after `advance` and after `load_state_dict`.",
     "random order",
     "new for each epoch",
     "repeatable",
@@ -74,13 +74,15 @@ exercise.point(
     groups=["basics", "resuming", "carrying on"],
 )
 exercise.point("An epoch's order is every `int` in `range(size)` once.", "each index once")
-exercise.clause("A new seed shuffles anew.", "new for each seed")
+exercise.clause("A new seed gives a new shuffle.", "new for each seed")
 exercise.clause("The global generators are left as they were.", "global generators")
 exercise.clause("`len` says how many are left.", "len", "what is left", "resumed")
-exercise.clause("`load_state_dict` puts a used sampler in that place too.", "reloaded")
+exercise.clause(
+    "`load_state_dict` also restores the state in a sampler that was already used.", "reloaded"
+)
 exercise.clause("`state_dict()` gives the epoch, and how many are done.", "state")
-exercise.clause("`advance` does not disturb a pass that is under way.", "a running pass")
-exercise.clause("Given the present epoch, `set_epoch` does nothing.", "the same epoch")
+exercise.clause("`advance` does not affect a pass that has already started.", "a running pass")
+exercise.clause("Given the current epoch, `set_epoch` does nothing.", "the same epoch")
 exercise.clause("A state is never changed once it is returned.", "a state is a copy")
 exercise.feature(
     "`advance` is called more than once",
@@ -238,7 +240,7 @@ def saves(out: Any, size: int, seed: int, epoch: int, steps: list[int]) -> str |
 
 def runs_on(out: Any, *_: Any) -> str | None:
     same = out["running pass"] == out["whole epoch"]
-    return None if same else "Calling advance disturbs a pass that is under way."
+    return None if same else "Calling advance affects a pass that has already started."
 
 
 def starts_anew(out: Any, size: int, seed: int, epoch: int, steps: list[int]) -> str | None:
@@ -481,8 +483,8 @@ class OnlyDone(Reference):
 
 @exercise.mistake(
     "counts-what-it-hands-out",
-    "Indices count as done once they are handed out. A loader takes them ahead of the training "
-    "loop, so resuming would skip samples. Let only `advance` move the count.",
+    "Indices count as done as soon as they are yielded. A loader prefetches them ahead of the "
+    "training loop, so resuming would skip samples. Let only `advance` move the count.",
     "misses",
 )
 class Counting(Reference):
@@ -519,7 +521,8 @@ class Reseeding(Reference):
 
 @exercise.mistake(
     "len-ignores-what-is-done",
-    "Once some samples are done, `len` is not the number that are left. Does it take them off?",
+    "Once some samples are done, `len` is not the number that are left. Does it subtract the "
+    "samples that are done?",
     "slip",
 )
 class WholeLen(Reference):

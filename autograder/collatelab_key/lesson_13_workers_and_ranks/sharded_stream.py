@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from collatelab.exercise import Call, Exercise, call, fewer_rows
-from collatelab.runtime.processes import notebook_context, on_ranks
+from collatelab.runtime.processes import RankError, SpawnByValue, notebook_context, on_ranks
 from collatelab.runtime.stand_ins import StandInWorker, stand_in_rank
 from collatelab_key.lesson_13_workers_and_ranks.probing import PATIENCE, read_loader
 
@@ -134,15 +134,16 @@ exercise = Exercise(
     manners=("inputs",),
     hints=[
         "Give every reader a number of its own, from 0 up to the number of readers. Each goes "
-        "through the whole source, and keeps the samples whose turn is its own.",
+        "through the whole source, and keeps every n-th sample, starting at its own number.",
         "Ask for the rank in `__init__`, if `dist.is_initialized()`. Ask for the worker in "
         "`__iter__`, where `get_worker_info()` is `None` if there are no workers.",
         "There are `world_size * num_workers` readers, and this one is number "
         "`worker_id * world_size + rank`. Use `itertools.islice(source, number, None, readers)`.",
     ],
-    why="Each question is asked where it has an answer: the rank in `__init__`, in the rank's own "
-    "process, and the worker in `__iter__`, in the worker's. Dealing to the ranks first also "
-    "keeps their totals within one of each other.",
+    why="The rank is read in `__init__`, which runs in the rank's own process. The worker is read "
+    "in `__iter__`, which runs in the worker. Neighbouring samples go to different ranks, so the "
+    "ranks' totals differ by at most one. Every reader still reads the whole source, and skips "
+    "most of it.",
 )
 exercise.point(
     "Over all the workers of all the ranks, each sample comes exactly once.",
@@ -150,10 +151,10 @@ exercise.point(
     "none lost",
     groups=["workers", "ranks", "workers and ranks"],
 )
-exercise.clause("No reader gets two more samples than another.", "even")
+exercise.clause("The readers' numbers of samples differ by at most one.", "even")
 exercise.clause("A reader yields its samples in the source's order.", "order")
 exercise.clause("It is lazy, and needs no length or indices.", "lazy")
-exercise.clause("Every pass starts afresh.", "each pass afresh")
+exercise.clause("Every pass starts from the beginning.", "each pass afresh")
 exercise.clause(
     "The source may be short or empty. A sample may be anything, and samples may be equal.",
     groups=["workers", "workers and ranks"],
@@ -268,7 +269,16 @@ def read_on_a_rank(answer: Any, items: list[Any], context: Any) -> list[Any]:
 
 
 def on_real_ranks(answer: Any, items: list[Any]) -> Any:
-    shares = on_ranks(read_on_a_rank, answer, items, notebook_context())
+    try:
+        shares = on_ranks(read_on_a_rank, answer, items, notebook_context())
+    except RankError as error:
+        if "unsupported gloo device" not in str(error):
+            raise
+        # torch 2.8 on Windows cannot connect ranks, through no fault of the answer.
+        shares = []
+        for rank in range(2):
+            with stand_in_rank(rank, 2):
+                shares.append(read_on_a_rank(answer, items, SpawnByValue()))
     return {f"rank {rank}": share for rank, share in enumerate(shares)}
 
 
@@ -332,8 +342,8 @@ class NoRanks(Reference):
 
 @exercise.mistake(
     "rank-lost-in-workers",
-    "Samples come more than once when ranks have workers. Do you ask for the rank in `__iter__`? "
-    "A spawned worker is no member of `torch.distributed`. Store the rank in `__init__`, and use "
+    "Samples come more than once when ranks have workers. Do you ask for the rank in `__iter__`? A "
+    "spawned worker has not joined `torch.distributed`. Store the rank in `__init__`, and use "
     "both.",
     "misses",
 )

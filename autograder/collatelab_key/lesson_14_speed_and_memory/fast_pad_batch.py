@@ -41,8 +41,8 @@ exercise = Exercise(
         "Make the result with `values.new_full(mask.shape, pad_value)`, then fill it with "
         "`padded[mask] = values` or `padded.masked_scatter_(mask, values)`.",
     ],
-    why="One pass reads the sizes, and the rest is a handful of operations however large the batch "
-    "is. The same steps in torch meet the budget. Two details buy more speed: `numel` goes "
+    why="One pass reads the sizes, and the rest is a few operations however large the batch is. "
+    "The same steps in torch meet the budget. Two details make it faster still: `numel` goes "
     "straight to C++, where `len` runs several lines of Python, and NumPy assigns through a mask "
     "without first turning it into indices. `numpy()` and `from_numpy` copy nothing.",
 )
@@ -175,8 +175,8 @@ slow(
 )
 slow(
     "torch-loop-over-tokens",
-    "Torch operations pass the budget both with many sequences and with long ones, as when tokens "
-    "are moved one at a time. Could one operation move them all?",
+    "Torch operations exceed the budget both with many sequences and with long ones, as when "
+    "tokens are moved one at a time. Could one operation move them all?",
     "no-work",
     "torch_operations",
     MANY,
@@ -192,15 +192,15 @@ slow(
 )
 slow(
     "numpy-loop-over-positions",
-    "With long sequences, the NumPy operations pass the budget. Could one mask `[B, L]` deal with "
-    "every position at once?",
+    "With long sequences, the NumPy operations exceed the budget. Could one mask `[B, L]` deal "
+    "with every position at once?",
     "misses",
     "numpy_operations",
     LONG,
 )
 slow(
     "numpy-loop-on-any-batch",
-    "NumPy operations pass the budget both with many sequences and with long ones, as when each "
+    "NumPy operations exceed the budget both with many sequences and with long ones, as when each "
     "sequence goes through `np.pad`. Could you join the values, and place them all at once?",
     "no-work",
     "numpy_operations",

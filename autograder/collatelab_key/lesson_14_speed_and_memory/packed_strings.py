@@ -309,8 +309,8 @@ class Walks(Reference):
 
 @exercise.mistake(
     "offsets-count-characters",
-    "Plain English works, but other text is cut in the wrong places. UTF-8 takes up to four bytes "
-    "for a character. Do your offsets count the same thing that you slice?",
+    "ASCII text works, but other text is cut in the wrong places. UTF-8 takes up to four bytes for "
+    "a character. Do your offsets count the same thing that you slice?",
     "slip",
 )
 class CountsCharacters(Reference):
@@ -321,7 +321,7 @@ class CountsCharacters(Reference):
 @exercise.mistake(
     "negative-index-off-by-one",
     "A negative index gives the wrong string. There is one more bound than there are strings, so "
-    "counting from the end goes astray. Can you make the index positive first?",
+    "counting from the end is off by one. Can you make the index positive first?",
     "slip",
 )
 class RawIndex(Reference):

@@ -52,7 +52,7 @@ exercise = Exercise(
         "For each sample: `_, h, w = image.shape`, then `images[row, :, :h, :w] = image`.",
     ],
     why="Each pixel is copied once, into memory that is allocated once. The loop can stay: each "
-    "turn moves a whole image, so the cost of the turn itself hardly matters.",
+    "iteration moves a whole image, so the overhead of the loop hardly matters.",
 )
 exercise.point("`images` holds each image at the top left, with padding around it.", "images")
 exercise.clause("`sizes` holds rows of `(H_i, W_i)`.", "sizes")
@@ -169,9 +169,9 @@ def in_numpy(batch: list[Sample], pad_value: float = 0) -> Batch:
 slow = partial(over_budget, exercise)
 slow(
     "allocates-more-than-the-batch",
-    "Memory goes on more than the batch needs: on a padded copy of each image, say, or on a buffer "
-    "that is converted or scaled afterwards. Can the first tensor that you make be the one that "
-    "you return?",
+    "More memory is allocated than the batch needs: perhaps for a padded copy of each image, or "
+    "for a buffer that is converted or scaled afterwards. Can the first tensor that you make be "
+    "the one that you return?",
     "no-work",
     "bytes",
     LARGE,

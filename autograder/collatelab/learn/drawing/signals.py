@@ -114,7 +114,7 @@ def _volume_view(title: str, volumes: list[torch.Tensor], rows: _Rows) -> View:
             canvas.set_title(axes, rows.summaries("slices")[index], rows.captions[index], width=16)
         figure.colorbar(image, ax=panels, label="value")
 
-    how = "Seen from the side: each pixel is the greatest value along the height axis."
+    how = "Seen from the side: each pixel is the greatest value along the height."
     return canvas.picture(title, [*rows.notes, how], rows.alt("Volume", "slices"), draw)
 
 
