@@ -281,7 +281,7 @@ for panel, name, each in zip(panels, ("naive_collate", "causal_lm_collate"), (na
               xlabel="tokens in the true answer")
 panels[0].set(ylabel="tokens generated (at most 18)", yticks=range(0, 19, 3))
 show(figure, alt="Two scatter plots of generated length against true length. With naive_collate, "
-     "every answer runs to the limit of 18 tokens. With causal_lm_collate, the dots "
+     "every answer runs to the limit of 18 tokens. With causal_lm_collate, most dots "
      "are on or near the line of equal lengths.")
 
 # %% [markdown]

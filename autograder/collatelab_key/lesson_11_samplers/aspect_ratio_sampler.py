@@ -2,7 +2,7 @@ import bisect
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -105,17 +105,26 @@ def to_fill_batches(given: Named) -> Sizes:
     return [one_of[kind] for kind in kinds for _ in range(-kinds[kind] % given["batch_size"])]
 
 
-exercise.feature(
+def add_feature(
+    words: str, holds: Callable[[Named], bool], without: Callable[[Named], list[Named]]
+) -> None:
+    """Each has small cases that show it. Varying all the scenes would only slow a check down."""
+    exercise.feature(
+        words, holds, lambda given: [] if given["sizes"] == scene_sizes() else without(given)
+    )
+
+
+add_feature(
     "an image is square",
     lambda given: 1 in map(ratio, given["sizes"]),
     lambda given: [{"sizes": [WIDE if ratio(size) == 1 else size for size in given["sizes"]]}],
 )
-exercise.feature(
+add_feature(
     "there are both wide and tall images",
     lambda given: min(map(ratio, given["sizes"])) < 1 < max(map(ratio, given["sizes"])),
     lambda given: [{"sizes": [kind] * len(given["sizes"])} for kind in (WIDE, TALL)],
 )
-exercise.feature(
+add_feature(
     "the images of one shape (wide, tall or square) do not divide evenly into batches",
     lambda given: bool(to_fill_batches(given)),
     lambda given: [{"sizes": given["sizes"] + to_fill_batches(given)}],
