@@ -94,6 +94,7 @@ def test_an_ordinary_wrong_answer_in_an_ordinary_notebook_starts_one_process(war
         HABITS[habit](notebook, "masked_mean", 0)
     add(notebook, "device = 'cuda' if torch.cuda.is_available() else 'cpu'", "answer-pad_batch")
     add(notebook, "import no_such_plots\nplt.rcParams['font.size'] = 9", "answer-masked_mean")
+    add(notebook, "import os\nos.environ['KMP_DUPLICATE_LIB_OK'] = 'TRUE'", "answer-pad_batch")
     above(notebook, "masked_mean", "import math\nZERO = 0\ndef helper(x): return math.ceil(x)")
     inside(notebook, "masked_mean", "helper(ZERO)")
     cell(notebook, "answer-pad_batch").source += "\nprint(pad_batch(toy))"
@@ -101,6 +102,17 @@ def test_an_ordinary_wrong_answer_in_an_ordinary_notebook_starts_one_process(war
     result = grade(launcher, notebook)
     assert statuses(result) == ["passed"] * 3 + ["failed"]
     assert (len(launcher.started), result.notes, result.review) == (1, (), ())
+
+
+def test_an_answer_that_hangs_is_not_waited_for_at_each_trial(warm_launcher):
+    notebook = inside(answered(), "masked_mean", "while True: pass")
+    trial = "masked_mean(torch.ones(1, 1, 1), torch.ones(1, 1) > 0)"
+    cell(notebook, "answer-masked_mean").source += f"\n{trial}"
+    for source in (trial, f"mean = {trial}", f"print({trial})"):
+        add(notebook, source, "example-masked_mean")
+    launcher = counting(warm_launcher)
+    result = grade(launcher, notebook, timeout=1)
+    assert (result.score, len(launcher.started)) == (8, 2)  # the first trial, and the tests
 
 
 @pytest.mark.parametrize("name", catalog.lessons())
@@ -181,6 +193,6 @@ def test_the_command_says_whom_to_review_and_grades_both_lessons_of_a_script(tmp
 def test_a_demonstration_of_an_earlier_edition_is_not_the_students_code():
     notebook = untouched()
     add(notebook, "print('reworded since')").cells[-1].id = "demo-520a1830"
-    assert not plan_of(notebook).has_own_code
+    assert not plan_of(notebook).cells[-1].is_own
     notebook.cells[-1].source += "\nmine = 1"
-    assert plan_of(notebook).has_own_code
+    assert plan_of(notebook).cells[-1].is_own

@@ -5,6 +5,7 @@ from nbformat.v4 import new_code_cell
 
 from collatelab.authoring.answers import notebook_namespace
 from collatelab.course import catalog
+from collatelab.learn.guide import guide
 from support.grading import grade
 from support.habits import without_demonstrations
 from support.notebooks import answered, cell, untouched
@@ -83,3 +84,15 @@ def test_code_around_the_starters_line_is_told_to_delete_it(warm_launcher):
         assert "Delete that line" in result.message
         assert (result.line.number, result.line.text) == (4, "raise NotImplementedError()")
     assert checked({"pad_batch": STARTER})[0].status == "missing"
+
+
+def test_in_a_notebook_only_its_own_check_waits_for_a_hang_again(monkeypatch):
+    monkeypatch.setattr("collatelab.grading.self_study.time_limit", lambda _: 0.2)
+    calls = []
+    hangs = "def masked_mean(x, mask):\n    started(1)\n    while True: pass"
+    with notebook_namespace(catalog.find_lesson("04"), {"masked_mean": hangs}) as namespace:
+        namespace["started"] = calls.append
+        for _ in range(2):
+            assert eval("check(masked_mean)", namespace).status == "timeout"
+            assert not guide().works("masked_mean", namespace)
+    assert len(calls) == 2

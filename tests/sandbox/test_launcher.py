@@ -247,7 +247,7 @@ def test_a_warm_process_that_dies_is_replaced(mode):
         warm.kill()
         assert eventually(lambda: not any(map(is_alive, processes)))
         with launcher.launch() as child:
-            assert run(child, "6 * 7") == run(child, "42") != run(child, "0")
+            assert run(child, "result = 6 * 7") == 42
         assert len(set(psutil.Process().children()) - before) == 1
 
 

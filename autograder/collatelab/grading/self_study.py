@@ -19,6 +19,8 @@ from collatelab.runtime.variables import mentioned, reachable, variables_restore
 
 # The code that last passed each exercise, so that `%%needs` does not examine it again.
 _passed: dict[str, list[object]] = {}
+# The code that last ran out of time, with its verdict. Only its own `check` waits for it again.
+_hung: dict[str, tuple[list[object], ExerciseResult]] = {}
 
 
 class WithKey:
@@ -30,6 +32,7 @@ class WithKey:
     def check(self, name: str, answer: Any, namespace: dict[str, Any]) -> ExerciseResult:
         if any(group.slow for group in _key_of(name).groups):
             say("calm", f"Checking {name}. This starts real processes, so give it a moment.")
+        _hung.pop(name, None)
         result = _verdict(name, answer, namespace)
         show_result(result)
         return result
@@ -78,6 +81,8 @@ def _verdict(
     lesson, exercise = catalog.lesson_of(name), _key_of(name)
     if answer is NOT_GIVEN:
         return not_attempted(name, exercise.points)
+    if name in _hung and _hung[name][0] == _code_of(answer, namespace):
+        return _hung[name][1]
     callers = (*callers, name)
 
     def called() -> list[ExerciseResult]:
@@ -91,4 +96,6 @@ def _verdict(
     _passed.pop(name, None)
     if result.as_written.passed:
         _passed[name] = _code_of(answer, namespace)
+    elif result.as_written.status == "timeout":
+        _hung[name] = _code_of(answer, namespace), result
     return result

@@ -131,6 +131,8 @@ class Follower:
         called = [each for each in self.results.values() if each.id in found.uses]
         result = self.examiner.examine(name, observe, called)
         self._used = kernel
+        if result.as_written.status == "timeout":
+            self.runner.hanging.add(name)
         if _is_wrong(result.as_written):
             self._tainted = kernel
         if has_right_results:  # the answer that they stood in for may be examined again

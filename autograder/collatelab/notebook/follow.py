@@ -48,16 +48,18 @@ def follow(
 
     grounds = Grounds(plan, runner.runs)
     found.troubled = [run for run in troubled if not grounds.lacks_a_left_out_name(run)]
-    places = {name: places_of(plan, name) for name in failed}
     doubted = {
-        name: at for name, at in places.items() if grounds.is_in_doubt(name, at, short.errors(name))
+        name: places
+        for name in failed
+        if name not in short.unexamined
+        and grounds.is_in_doubt(name, places := places_of(plan, name), short.errors(name))
     }
-    witnesses = dict.fromkeys(failed, short)  # the run whose verdict stands
-    if doubted and not short.is_out_of_time:
+    witnesses = dict.fromkeys(failed, short)  # the pass whose verdict stands
+    if doubted:
         has_gpu = any(mentions_gpu(cell.source) for cell in plan.cells if cell.is_own)
         runner = CellRunner(start, timeout, _PATIENCE_FROM_THE_TOP, lambda k: k.stand_in(has_gpu))
         reached = [ground for name in doubted for ground in (*grounds.of(name), *grounds.unseen)]
-        last = max(*map(max, doubted.values()), *(ground.cell.number for ground in reached), 0)
+        last = max([*map(max, doubted.values()), *(ground.cell.number for ground in reached)])
         with contextlib.closing(runner):
             others = {name: each for name, each in found.results.items() if name not in doubted}
             faithful = Follower(examiner, runner, others)

@@ -18,6 +18,7 @@ from collatelab.notebook.plan import Plan, PlannedCell
 from collatelab.notebook.runner import CellRun
 
 _ALWAYS_INSTALLED = {"collatelab", "IPython", "matplotlib", "numpy", "PIL", "torch", "torchvision"}
+_ONLY_FOR_SHOW = {"matplotlib", "mpl", "plt", "sns"}  # whose settings change no result
 _QUOTED = re.compile(r"'([^']+)'")
 
 
@@ -137,7 +138,11 @@ class Grounds:
         if ground.cell.untouched or effect.text in self._given:
             return False
         changed = (effect.writes_into | effect.configures) & self._modules
-        return effect.is_unreadable or bool(changed - {"plt", "matplotlib", "mpl", "pd", "sns"})
+        # Such as `os.environ["NAME"] = "1"`, which did here just what it does from the top.
+        is_alike = ground.has_run and effect.uses <= self._modules
+        if is_alike and not (effect.is_definition or effect.uses_gpu):
+            changed = frozenset()
+        return effect.is_unreadable or bool(changed - _ONLY_FOR_SHOW)
 
 
 def named_file(error: Raised, grounds: Iterable[Ground]) -> str:

@@ -26,6 +26,7 @@ class Run:
     needed: bool = True  # whether an answer depends on it
     waits_for: tuple[str, ...] = ()  # it runs only if these answers have passed
     is_demonstration: bool = False
+    may_skip_trials: bool = False  # statements that only try out an answer which is known to hang
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def make_plan(document: Document, lesson: Outline) -> Plan:
     rebound: set[str] = set()
     for cell in cells:
         if _runs(cell, rebound):
-            steps.append(Run(unwrapped(cell.source), cell.number, (*cell.answers,), cell.needed))
+            source, answers = unwrapped(cell.source), tuple(cell.answers)
+            steps.append(Run(source, cell.number, answers, cell.needed, may_skip_trials=True))
             rebound |= names_in(cell.source).binds
         steps += [exercise for exercise in lesson.points if places.get(exercise) == cell.number]
     # These may still be defined in ways that cannot be read, such as `from mine import *`.

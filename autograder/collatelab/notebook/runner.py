@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from collatelab.core.values.plain import Raised
+from collatelab.notebook.names import names_in
 from collatelab.notebook.plan import Run
 from collatelab.runtime.kernel import Kernel, Process
 from collatelab.runtime.stopped import Stopped
@@ -50,6 +51,7 @@ class CellRunner:
         self._done = 0
         self._stops = 0
         self.runs: list[CellRun] = []
+        self.hanging: set[str] = set()  # the answers that have run out of time
 
     @property
     def has_given_up(self) -> bool:
@@ -79,6 +81,13 @@ class CellRunner:
         if run.stop == 0 or (self.has_given_up and not run.cell.needed):
             run.reached = 0
             return
+        statements = names_in(run.cell.source).statements
+        if self.hanging and run.cell.may_skip_trials:
+            run.skip |= {
+                position
+                for position, each in enumerate(statements)
+                if each.uses & self.hanging and not (run.cell.needed and each.binds)
+            }
         is_ours = run.cell.number == 0
         # A short --timeout is meant for students' code, not for the lesson's own.
         is_lessons = is_ours or run.cell.is_demonstration
@@ -92,6 +101,9 @@ class CellRunner:
                 return
             self._stops += 1
             run.stopped = run.stopped or stopped
+            if stopped.status == "timeout" and stopped.position in range(len(statements)):
+                answers = {name for each in self.runs for name in each.cell.answers}
+                self.hanging |= answers & statements[stopped.position or 0].uses
             # An answer's cell ends where an interrupt would end it. Others lose one statement.
             if stopped.position is None or stopped.position in run.skip:
                 run.stop = 0

@@ -1,5 +1,6 @@
 """Linux: start the warm process, and ask it for children."""
 
+import errno
 import os
 import pickle
 import select
@@ -20,6 +21,7 @@ from collatelab.sandbox.usage import Usage
 _START_WAIT = 600  # importing torch from a cold network drive
 _END_WAIT = 30
 _DIED_STARTING = b"the warm process stopped while it was starting"
+_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EBADF)  # the last, if it is being replaced
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -33,6 +35,11 @@ class WarmProcess:
     def __init__(self, settings: LaunchSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
+        self._is_closed = False
+        self._begin()
+
+    def _begin(self) -> None:
+        settings = self._settings
         self._import_status: bytes | None = None
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._control.settimeout(_START_WAIT)
@@ -51,10 +58,26 @@ class WarmProcess:
             if (report := self._read_status()) != b"ok":
                 raise IsolationUnavailable(report.decode(errors="replace"))
         except BaseException:
-            self.close()
+            self._end()
             raise
 
     def start(self) -> "ForkedProcesses":
+        """A warm process that has died is replaced by one with the same settings."""
+        process = self._process
+        with suppress(KilledFromOutside):
+            return self._fork()
+        with self._lock:
+            if self._process is process and not self._is_closed:
+                self._end()
+                self._settings.folder.mkdir(0o700, exist_ok=True)
+                self._begin()
+        return self._fork()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._end()
+
+    def _fork(self) -> "ForkedProcesses":
         with self._lock:
             self._import_status = self._import_status or self._read_status()
         if self._import_status != b"ok":
@@ -62,10 +85,12 @@ class WarmProcess:
             raise kind(self._import_status.decode(errors="replace"))
         try:
             return ForkedProcesses(self._control, self._settings)
-        except ConnectionError as error:
+        except OSError as error:
+            if error.errno not in _GONE:
+                raise
             raise KilledFromOutside("the warm process has stopped") from error
 
-    def close(self) -> None:
+    def _end(self) -> None:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         if self._import_status != b"ok":  # it is busy importing, and has no children yet

@@ -12,7 +12,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePath
 from typing import Protocol, Self
 
@@ -57,8 +56,20 @@ class Launcher:
         self._lock = threading.Lock()
         self._children: weakref.WeakSet[Child] = weakref.WeakSet()
         self._closed = False
-        self._open = partial(_open, sandbox, hidden, readable, limits, entry)
-        self._folder, self.isolation, self._factory = self._open()
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="collatelab-")).resolve()
+        except OSError as error:
+            raise LaunchError(f"could not make a temporary folder: {error}") from error
+        try:
+            view = plan_view(readable, [*hidden, self._folder])
+            settings = LaunchSettings("none", entry, limits, view, self._folder)
+            started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
+            self.isolation, self._factory = started
+        except BaseException as error:
+            scratch.remove(self._folder)
+            if isinstance(error, OSError):
+                raise LaunchError(f"could not start the sandbox: {error}") from error
+            raise
 
     def launch(self, files: Mapping[str, bytes] = {}, deadline: float = math.inf) -> Child:
         """A fresh child, with `files` in its scratch folder. Any thread may call this.
@@ -71,7 +82,7 @@ class Launcher:
             if PurePath(name).anchor or ".." in PurePath(name).parts or "\0" in name:
                 raise LaunchError(f"the file name {name!r} leads out of the scratch folder")
         try:
-            child = Child(self._start(), self._limits, deadline)
+            child = Child(self._factory.start(), self._limits, deadline)
         except OSError as error:
             raise LaunchError(f"could not start a process for the submission: {error}") from error
         try:
@@ -104,37 +115,6 @@ class Launcher:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _start(self) -> ChildProcesses:
-        """A warm process that has died is replaced."""
-        factory = self._factory
-        with suppress(KilledFromOutside):
-            return factory.start()
-        with self._lock:
-            if self._factory is factory and not self._closed:
-                factory.close()
-                scratch.remove(self._folder)
-                self._folder, self.isolation, self._factory = self._open()
-        return self._factory.start()
-
-
-def _open(
-    sandbox: bool, hidden: Sequence[Path], readable: Sequence[Path], limits: Limits, entry: str
-) -> tuple[Path, str, _ChildFactory]:
-    try:
-        folder = Path(tempfile.mkdtemp(prefix="collatelab-")).resolve()
-    except OSError as error:
-        raise LaunchError(f"could not make a temporary folder: {error}") from error
-    try:
-        view = plan_view(readable, [*hidden, folder])
-        settings = LaunchSettings("none", entry, limits, view, folder)
-        started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
-        return folder, *started
-    except BaseException as error:
-        scratch.remove(folder)
-        if isinstance(error, OSError):
-            raise LaunchError(f"could not start the sandbox: {error}") from error
-        raise
 
 
 def _start_isolated(settings: LaunchSettings, hidden: Sequence[Path]) -> tuple[str, _ChildFactory]:
