@@ -1,7 +1,10 @@
+import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from collatelab.grading.store import ResultStore
 from support.classes import LESSON, ONE_TOO_MANY, as_bytes, change, hand_in, run, worth
 from support.handins import write_files
 from support.notebooks import answered, cell
@@ -40,3 +43,37 @@ def _graded(tmp_path_factory):
 def graded(_graded, tmp_path):
     """s01 has 10, s02 a named mistake, s03 has 8 and is late, s04 sent a PDF, and s05 nothing."""
     return shutil.copytree(_graded, tmp_path / "class")
+
+
+@pytest.fixture
+def quick_class(_graded, tmp_path, monkeypatch):
+    """Makes classes in which `grade` runs no code, for tests of whose work is whose.
+
+    Work is `scored(10)` or `scored(8)`, and gets the real verdicts of one who earned that.
+    """
+    real = ResultStore(_graded / "records" / LESSON / "results")
+    verdicts = {"10": real.get("s01"), "8": real.get("s03")}
+
+    def grade_pending(batch, options, store, *_):
+        for each in batch:
+            place = store.folder.parents[2] / "submitted" / each.name / LESSON
+            text = " ".join(path.read_text(encoding="utf-8") for path in place.iterdir())
+            verdict = verdicts[re.search(r"worth (\d+)", text)[1]]
+            store.put(each.name, replace(verdict, submission=each.inputs.submission))
+        return {}
+
+    monkeypatch.setattr("collatelab.classroom.grade.grade_pending", grade_pending)
+
+    def make(roster=None, top=tmp_path, **settings):
+        folder = write_files(
+            top / "class", {"roster.csv": roster} if roster else {"submitted/": ""}
+        )
+        for name in ("class.toml", "gradebook.db"):
+            shutil.copy(empty / name, folder)
+        change(folder, nothing_sent="zero", **settings)
+        return folder
+
+    empty = tmp_path / "empty"
+    run("init", empty, "--lesson", LESSON, "--time-zone", "UTC")
+    shutil.copy(_graded / "class.toml", empty)  # for its seed
+    return make

@@ -74,7 +74,9 @@ def test_nobody_gets_a_zero_before_collection_or_their_deadline(folder):
     assert (rows["s02"]["score"], rows["s03"]["score"]) == ("", "0")
 
 
-def test_a_collect_that_is_stopped_gives_no_zero_and_a_rerun_finishes(folder, monkeypatch):
+def test_a_collect_that_is_stopped_gives_no_zero_and_the_next_command_finishes_it(
+    folder, monkeypatch
+):
     change(folder, nothing_sent="zero")
     rename = Path.rename
 
@@ -86,10 +88,11 @@ def test_a_collect_that_is_stopped_gives_no_zero_and_a_rerun_finishes(folder, mo
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(Path, "rename", stop_at_s02)
         collect(folder, "in", {"s01.py": "1", "s02.py": "2", "s03.py": "3"})
-    rows, printed = exported(folder)
-    assert {row["score"] for row in rows.values()} == {""}
-    assert "collect was stopped" in printed
-    assert "1 unchanged, 2 new" in collect(folder, "in", {})
+    assert {(row["status"], row["score"]) for row in exported(folder)[0].values()} == {
+        ("ungraded", "")
+    }
+    assert submitted(folder, "s03") == {"s03.py": "3"}
+    assert "3 unchanged" in collect(folder, "in", {})
 
 
 def test_without_a_roster_the_files_name_the_students(tmp_path):

@@ -68,8 +68,8 @@ def test_canvas(tmp_path):
     assert "Unmatched: stranger_99_905_lab.ipynb" in printed
     assert "No score for s04 (unreadable)" in printed
     assert "Sent nothing, so 0 (1): s05" in printed
-    assert "3 of 10 points</p>" in pages["samename_12_902_feedback.html"]
-    assert "4 of 10 points</p>" in pages["lateis_LATE_13_903_feedback.html"]
+    assert "3 of 10 points</p>" in pages["samename_12_902_feedback.ipynb"]
+    assert "4 of 10 points</p>" in pages["lateis_LATE_13_903_feedback.ipynb"]
 
 
 def test_moodle(tmp_path):

@@ -65,10 +65,10 @@ def test_canvas(sort):
     flags = [(a.late, a.text_only, a.submitted, a.upload_name) for a in download.attempts.values()]
     assert flags == [
         (False, True, None, ""),
-        (True, False, None, "onepupil_LATE_12_901_feedback.html"),
+        (True, False, None, "onepupil_LATE_12_901_feedback.ipynb"),
     ]
     assert [found.file[:5] for found in download.unmatched] == ["stray", "three"]
-    assert (download.kind, download.missing) == ("canvas", ("x_s01",))
+    assert (download.kind, download.uncertain) == ("canvas", ("x_s01",))  # the stray may be theirs
 
 
 def test_canvas_with_a_roster_that_lacks_its_ids(sort):
@@ -258,3 +258,38 @@ def test_feedback_is_packed_under_the_names_that_the_lms_takes(sort):
     assert unpacked(data) == {"Pupil One_5_assignsubmission_file_/feedback.html": "twö"}
     assert by_hand == ["s01"]
     assert unpacked(pack_feedback(pages, {})[0]) == {"s01.html": "one", "s02.html": "twö"}
+
+
+def test_names_that_windows_cannot_hold_are_changed(sort):
+    files = sort({"s01/what?.py": "1", "s01/aux.py": "2", "s01/old./a<b>.py": "3", "s02.py": ""})
+    assert sorted(contents(files)["s01"]) == ["_aux.py", "old_/a_b_.py", "what_.py"]
+
+
+def test_a_moodle_draft_and_a_lost_file_in_another_language(sort):
+    row = 'Participant {},Pupil,{}@example.org,{},,"20,00",Oui,"2 mars 2026, 21:16",-\n'.format
+    worksheet = (
+        "Identifiant,Nom complet,Adresse de courriel,Statut,Note,Note maximale,Modifiable,"
+        "Dernière modification (travail remis),Dernière modification (note)\n"
+        + row(5, "s02", "Brouillon (non remis) - En retard")
+        + row(6, "s01", "Remis pour évaluation")
+    )
+    download = sort(MOODLE, worksheet=worksheet)
+    assert "draft" in download.attempts["s02"].notes[0] and download.uncertain == ("s01",)
+
+
+def test_brightspace_tries_an_id_before_a_name(sort):
+    name = "{}-7 - {} - Oct 2, 2026 {}/{}".format
+    download = sort(
+        {
+            name(1, "s02 - One Pupil", "1205 AM", "a.ipynb"): "old",
+            name(1, "s02 - One Pupil", "9:05 AM", "utils.py"): "new",
+            name(2, "Pupil One", "105 PM", "a.ipynb"): "?",
+        }
+    )
+    attempt = download.attempts["s02"]
+    assert (contents(download), attempt.submitted) == (
+        {"s02": {"utils.py": b"new"}},
+        utc(10, 2, 7, 5),
+    )
+    assert "Only an earlier hand-in has a.ipynb." in attempt.notes
+    assert (download.uncertain, download.missing) == (("s01",), ("x_s01",))

@@ -153,3 +153,32 @@ def test_filling_agrees_with_the_csv_module(tmp_path_factory, notes, delimiter, 
     path = tmp_path_factory.mktemp("fill") / "export.csv"
     path.write_bytes(written("", "9"))
     assert fill_column(path, "mark", ROSTER, SCORES, 3).content == written("2.00", "3.00")
+
+
+def test_a_locked_grade_in_another_language(fill):
+    text = (
+        "ID,Vollständiger Name,E-Mail-Adresse,Status,Bewertung,Bestwertung,Änderbar,"
+        "Zuletzt geändert (Abgabe),Zuletzt geändert (Bewertung)\n"
+        "Teilnehmer/in1,A,s01@example.org,x,,30,Ja,-,-\nTeilnehmer/in2,B,s02@example.org,x,,30,Nein,-,-\n"
+    )
+    filled = fill(text, None)
+    assert (filled.written, filled.kept) == ({"s01": 20}, {"s02": "(locked)"})
+
+
+def test_a_student_who_is_listed_twice_is_reported(fill):
+    assert fill("id,mark\ns01,\ns02,\ns01,\n", "mark").repeated == {"s01": [2, 4]}
+
+
+def test_a_number_without_its_zeros_needs_the_same_name(tmp_path):
+    roster = [Student("00429", "Ann Smith"), Student("00430", "Bo Roy")]
+    (tmp_path / "e.csv").write_text("id,name,mark\n429,Cy Smith,\n430,Bo Roy,\n")
+    filled = fill_column(tmp_path / "e.csv", "mark", roster, {"00429": 1, "00430": 2}, 3)
+    assert (filled.written, filled.without_row) == ({"00430": 2}, ("00429",))
+
+
+def test_a_blackboard_heading_that_states_no_maximum(fill):
+    text = (
+        "Last Name,First Name,Username,Student ID,Last Access,Availability,Lab 2\nA,B,s01,1,,Yes,\n"
+    )
+    with pytest.raises(UserError, match="must state its maximum"):
+        fill(text, "Lab 2")

@@ -8,9 +8,10 @@ import re
 import sqlite3
 import subprocess
 import sys
+import zipfile
 
 from collatelab.cli import app
-from support.handins import write_files
+from support.handins import write_files, zip_bytes
 from support.notebooks import answered, cell, untouched
 
 LESSON = "04_padding"
@@ -30,6 +31,11 @@ def worth(points):
     solved = {10: list(STARTERS), 8: list(STARTERS)[:3], 5: list(STARTERS)[:2], 3: ["pad_batch"]}
     solved |= {2: ["lengths_to_mask"], 0: []}
     return answered(**{name: text for name, text in STARTERS.items() if name not in solved[points]})
+
+
+def scored(points, whose=""):
+    """Work for the `quick_class` fixture."""
+    return f"# worth {points} {whose}\n"
 
 
 def as_bytes(notebook):
@@ -76,6 +82,18 @@ def hand_in(folder, student, files, time=None):
     return write_files(folder / "submitted" / student / LESSON, files | stamp)
 
 
+def collect_zip(folder, files, *options, name="download.zip"):
+    source = write_files(folder.parent, {name: zip_bytes(files)}) / name
+    return run("collect", folder, LESSON, source, *options)
+
+
+def returned(folder):
+    """The feedback zip's files, and what the command printed."""
+    printed = run("return", folder, LESSON)
+    with zipfile.ZipFile(folder / f"{LESSON}-feedback.zip") as packed:
+        return {name: packed.read(name) for name in packed.namelist()}, printed
+
+
 def read_csv(path, key):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return {row[key]: row for row in csv.DictReader(file)}
@@ -114,6 +132,11 @@ def mark(folder, student, cell_id, points):
     with gradebook(folder) as book:
         grade = book.find_grade(cell_id, LESSON, LESSON, student)
         grade.manual_score, grade.needs_manual_grade = points, False
+
+
+def comment_on(folder, student, cell_id, text):
+    with gradebook(folder) as book:
+        book.find_comment(cell_id, LESSON, LESSON, student).manual_comment = text
 
 
 def is_intact(folder):

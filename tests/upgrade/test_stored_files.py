@@ -1,6 +1,8 @@
 """Today's code opens what each release stored. make_fixture.py says what is in an archive."""
 
+import csv
 import html
+import io
 import json
 import os
 import re
@@ -67,7 +69,12 @@ def column(old, name, title):
 
 
 def is_as_it_was(old, name):
-    return export(old, name)[0] == (old / f"expected/{name}.csv").read_bytes()
+    """A later release may add columns at the end."""
+    now, then = (
+        list(csv.reader(io.StringIO(data.decode())))
+        for data in (export(old, name)[0], (old / f"expected/{name}.csv").read_bytes())
+    )
+    return [row[: len(then[0])] for row in now] == then
 
 
 def lost_from(page, old_page):

@@ -2,7 +2,10 @@
 
     settings, folder, source    class.toml, where things are, and each assignment's source notebook
     create                      a new class folder
-    collect, receipts           a download, into submitted/
+    identity                    who is who, from one roster to the next
+    collect, downloads          taking in a download, and keeping it
+    ownership, doubts           whose each kept file is, and whose it could be
+    filing, submitted, receipts submitted/, made to agree with that
     hand_ins, grade, regrades   what is there now, grading what has changed, and what that did
     upgrade                     results that an earlier release stored
     policy, scoring, late_work  from a verdict to a score: the settings, marks by hand, lateness

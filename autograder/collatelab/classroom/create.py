@@ -1,12 +1,13 @@
 """Make a class folder, or add our files to an nbgrader course that already exists."""
 
-import os
 import re
 import secrets
 from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
+
+import tzlocal
 
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
 from collatelab.classroom.lms import read_roster, roster_csv
@@ -112,9 +113,8 @@ def _quoted(text: str) -> str:
 
 def _local_zone() -> ZoneInfo:
     """This computer's, where it has a name for it."""
-    name = os.environ.get("TZ") or os.path.realpath("/etc/localtime")
     try:
-        zone = find_zone(re.sub(r"^:|.*zoneinfo[^/]*/", "", name))
-    except UserError:
+        name = tzlocal.get_localzone_name() or "UTC"
+        return find_zone("UTC" if name == "Etc/UTC" else name)
+    except (UserError, LookupError):
         return ZoneInfo("UTC")
-    return ZoneInfo("UTC") if zone.key == "Etc/UTC" else zone

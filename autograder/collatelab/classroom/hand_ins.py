@@ -1,20 +1,20 @@
 """What each student has in submitted/ at this moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
-from pathlib import Path
 
+from collatelab.classroom.filing import file_downloads
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
+from collatelab.classroom.identity import enrolments
 from collatelab.classroom.lms import Student
-from collatelab.classroom.lms.times import parse_time
 from collatelab.classroom.receipts import Receipt, Receipts
 from collatelab.classroom.settings import AssignmentSettings
+from collatelab.classroom.submitted import NBGRADER_FILES, digest_of, read_timestamp
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
-from collatelab.course.fingerprints import digest
 from collatelab.grading.store import Inputs, exercise_inputs
 from collatelab.notebook import limits
 from collatelab.notebook.model import Submission, Unreadable
@@ -22,10 +22,6 @@ from collatelab.notebook.submission.choose import Flagged, Work, choose
 from collatelab.notebook.submission.entry import Entry
 from collatelab.notebook.submission.read import read_entries
 from collatelab.notebook.submission.tree import folder_entries
-
-TIMESTAMP = "timestamp.txt"
-# nbgrader keeps these beside a student's files.
-NBGRADER_FILES = (TIMESTAMP, "submission_secret.txt")
 
 
 @dataclass(frozen=True)
@@ -37,6 +33,11 @@ class HandIn:
     timestamp: datetime | None  # nbgrader's
     time: datetime | None  # the same, unless the settings give another
     inputs: Inputs
+
+    @property
+    def group(self) -> str:
+        """Empty for one who worked alone. Each member has a copy of the group's work."""
+        return self.receipt.group
 
     def choose(self) -> Work | Flagged:
         # The student's own assignment stands in for the catalogue's of that name.
@@ -51,6 +52,8 @@ class HandIn:
 
 
 def find_hand_ins(folder: ClassFolder, settings: AssignmentSettings) -> dict[str, HandIn]:
+    """The caller holds the folder."""
+    file_downloads(folder, settings)
     receipts = Receipts.load(folder, settings)
     times = by_id(folder, settings, "handed_in", settings.handed_in)
     inputs_of = cache(exercise_inputs)
@@ -73,40 +76,38 @@ def find_hand_ins(folder: ClassFolder, settings: AssignmentSettings) -> dict[str
 def class_list(folder: ClassFolder, settings: AssignmentSettings) -> list[Student]:
     """The roster, and anyone else who has a folder in submitted/."""
     others = set(folder.senders(settings)) - {student.id for student in folder.roster}
-    return sorted([*folder.roster, *map(Student, others)], key=lambda student: student.id)
+    known = enrolments(folder.root) if others else {}
+    left = [known[each].student if each in known else Student(each) for each in others]
+    return sorted([*folder.roster, *left], key=lambda student: student.id)
+
+
+def students_named(name: str, students: Sequence[Student]) -> list[str]:
+    """By id, username, email or number."""
+    ids = [s.id for s in students if s.id == name]
+    return ids or [s.id for s in students if name.strip().casefold() in s.aliases]
 
 
 def by_id(
     folder: ClassFolder, settings: AssignmentSettings, section: str, times: Mapping[str, datetime]
 ) -> dict[str, datetime]:
-    """The settings may name a student by id, username, email or number."""
-    students = class_list(folder, settings) if times else []
-    found = {}
+    """A time for one member of a group holds for those who have none of their own."""
+    if not times:
+        return {}
+    students, found = class_list(folder, settings), {}
     for name, time in times.items():
-        ids = [s.id for s in students if s.id == name]
-        ids = ids or [s.id for s in students if name.strip().casefold() in s.aliases]
-        if len(ids) == 1:
+        if len(ids := students_named(name, students)) == 1:
             found[ids[0]] = time
         elif folder.roster:
             raise UserError(
                 f"{folder.root / SETTINGS}: [assignments.{settings.name}.{section}] has "
                 f"{name!r}, which names {len(ids) or 'no'} students. Use an id from {ROSTER}."
             )
-    return found
-
-
-def digest_of(files: Mapping[str, bytes], refused: Mapping[str, str]) -> str:
-    return digest([dict(files), dict(refused)])
-
-
-def read_timestamp(place: Path) -> datetime | None:
-    path = place / TIMESTAMP
-    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
-    return parse_time(text.strip(), UTC)
-
-
-def timestamp_text(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f} UTC"
+    receipts = Receipts.load(folder, settings).by_student
+    teams = {student: receipt.group for student, receipt in receipts.items() if receipt.group}
+    latest = {
+        teams[s]: found[s] for s in sorted(teams.keys() & found.keys(), key=found.__getitem__)
+    }
+    return {student: latest[team] for student, team in teams.items() if team in latest} | found
 
 
 def _content(entry: Entry) -> bytes:

@@ -10,8 +10,9 @@ from collatelab.classroom.database import Database
 from collatelab.classroom.deadlines import Lateness, lateness
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.gradebook import granted_extensions
-from collatelab.classroom.hand_ins import by_id, read_timestamp
+from collatelab.classroom.hand_ins import by_id
 from collatelab.classroom.settings import AssignmentSettings
+from collatelab.classroom.submitted import read_timestamp
 
 
 @dataclass(frozen=True)

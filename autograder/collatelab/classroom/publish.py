@@ -12,11 +12,13 @@ from datetime import UTC, datetime
 
 from collatelab.classroom import pages
 from collatelab.classroom.access import held
+from collatelab.classroom.cautions import unequal_groups, unknown_names
 from collatelab.classroom.database import transaction
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
 from collatelab.classroom.gradebook import Gradebook
-from collatelab.classroom.hand_ins import NBGRADER_FILES, HandIn, class_list, find_hand_ins
+from collatelab.classroom.group_marks import share_written_marks
+from collatelab.classroom.hand_ins import HandIn, class_list, find_hand_ins
 from collatelab.classroom.late_work import LateRules
 from collatelab.classroom.lms import Student
 from collatelab.classroom.policy import under_policy
@@ -26,6 +28,7 @@ from collatelab.classroom.scoring import automatic_scores, parts_of
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import Sheet, SheetRow
 from collatelab.classroom.source import write_source
+from collatelab.classroom.submitted import NBGRADER_FILES
 from collatelab.course.fingerprints import digest
 from collatelab.grading.store import StoredResult
 
@@ -43,6 +46,7 @@ def publish(
     source = write_source(folder, settings)
     with transaction(folder.gradebook) as db:
         book = Gradebook(db, settings, source, folder.root.name)
+        share_written_marks(db, book.id, hand_ins)
         late_rules = LateRules.of(folder, settings, db)
         builder = _RowBuilder(folder, settings, book, receipts, late_rules, bool(hand_ins))
         rows = [builder.row(s, hand_ins.get(s.id)) for s in class_list(folder, settings)]
@@ -152,7 +156,7 @@ class _RowBuilder:
 def _warnings(
     folder: ClassFolder, settings: AssignmentSettings, rows: list[SheetRow], due: datetime | None
 ) -> list[str]:
-    found, policy = [], settings.late
+    found, policy = [*unknown_names(settings, rows), *unequal_groups(rows)], settings.late
     if due != settings.due:
         found.append(f"The due date was changed in nbgrader, but only that in {SETTINGS} counts.")
     if not policy.flat_percent and not policy.percent_per_day:

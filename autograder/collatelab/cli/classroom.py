@@ -20,6 +20,7 @@ from collatelab.learn.cards.words import points
 if TYPE_CHECKING:
     from collatelab.classroom.folder import ClassFolder
     from collatelab.classroom.lms import Filled
+    from collatelab.classroom.sheet import Sheet
 
 app = typer.Typer(no_args_is_help=True, help="Run a class, from handout to grades in your LMS.")
 
@@ -66,7 +67,6 @@ def collect(
 ) -> None:
     """Take in each student's latest attempt."""
     from collatelab.classroom import collect as collecting
-    from collatelab.classroom.summary import absences, ids
 
     folder = _open(root)
     done = collecting.collect(folder, folder.settings_of(lesson), source, worksheet)
@@ -85,10 +85,26 @@ def collect(
             notes = ["The submission already collected is later, and stays."]
         if outcome and any(notes):
             tell(f"{row.student.id}: {' '.join(filter(None, notes))}")
-    _tell_all(f"Unmatched: {file}. {cause}" for file, cause in done.sheet.unmatched.items())
-    if uncertain := done.sheet.having("ambiguous"):
-        tell(f"May own an unmatched file, so blank: {ids(uncertain)}.")
-    _tell_all([*absences(done.sheet), *done.sheet.warnings])
+    _tell_all(_open_questions(done.sheet))
+
+
+@app.command("match")
+def match_file(
+    root: Folder,
+    lesson: Lesson,
+    file: Annotated[str, typer.Argument(help="As collect lists it, or a pattern such as '*.pdf'.")],
+    students: Annotated[list[str] | None, typer.Argument(help="Its owner, or a group's.")] = None,
+    nobody: Annotated[bool, typer.Option("--nobody", help="It is no student's work.")] = False,
+) -> None:
+    """Say whose a collected file is."""
+    from collatelab.classroom.collect import match_by_hand
+
+    if bool(students) == nobody:
+        raise UserError("Name the student whose file it is, or else give --nobody.")
+    folder = _open(root)
+    files, sheet = match_by_hand(folder, folder.settings_of(lesson), file, students or ())
+    tell(f"Matched to {' and '.join(students or ['nobody'])}: {', '.join(files)}.")
+    _tell_all(_open_questions(sheet))
 
 
 @app.command()
@@ -115,13 +131,13 @@ def grade(
     options = Options(
         timeout=timeout, jobs=jobs or core_count(), sandbox=not no_sandbox, cluster=cluster
     )
-    senders = {each: folder.senders(each) for each in folder.all_settings(lesson)}
-    if unknown := set(student or ()).difference(*senders.values()):
-        raise UserError(f"Nothing has been collected from {', '.join(sorted(unknown))}.")
-    if not any(senders.values()):
-        raise UserError("There is nothing to grade yet. Run `collatelab class collect` first.")
     has_failed = False
     with held(folder):
+        senders = {each: folder.senders(each) for each in folder.all_settings(lesson)}
+        if unknown := set(student or ()).difference(*senders.values()):
+            raise UserError(f"Nothing has been collected from {', '.join(sorted(unknown))}.")
+        if not any(senders.values()):
+            raise UserError("There is nothing to grade yet. Run `collatelab class collect` first.")
         for settings in filter(senders.get, senders):
             done = grading.grade(folder, settings, options, student or (), force, progress_bar)
             sheet, total = done.sheet, len(senders[settings])
@@ -185,6 +201,8 @@ def export(
 
     if column and not into:
         raise UserError("--column names a column of the export given by --into. Give both.")
+    if into and into.exists() and out.exists() and out.samefile(into):
+        raise UserError(f"--out would overwrite {into}, your LMS's export. Give it another name.")
     folder = _open(root)
     sheet = current_sheet(folder, folder.settings_of(lesson))
     filled = fill_export(sheet, into, column) if into else None
@@ -216,7 +234,10 @@ def give_back(
     write_whole(out, packed)
     _tell_all(shortfalls(sheet))
     if by_hand:
-        tell(f"The LMS takes no file for {', '.join(by_hand)}. Send theirs from feedback/.")
+        tell(
+            f"The LMS takes no file for {', '.join(by_hand)}, or only one that a teammate with "
+            "other marks would see. Send theirs from feedback/."
+        )
     if early := [row for row in sheet.rows if row.deadline and row.deadline > datetime.now(UTC)]:
         who = "the class" if len(early) == len(sheet.rows) else ids(early)
         tell(f"Feedback shows hidden cases, and the deadline has not passed for {who}.")
@@ -236,9 +257,20 @@ def _open(root: Path) -> "ClassFolder":
 def _destination(folder: "ClassFolder", out: Path) -> Path:
     if out.is_dir():
         raise UserError(f"{out} is a folder. --out takes the name of a file.")
-    if folder.owns(out):
+    read = [path for each in folder.all_settings() for path in (each.groups, each.times) if path]
+    if folder.owns(out) or out.resolve() in [path.resolve() for path in read]:
         raise UserError(f"{out} is part of the class. Give --out another name.")
     return out
+
+
+def _open_questions(sheet: "Sheet") -> Iterable[str]:
+    from collatelab.classroom.summary import absences, ids
+
+    yield from (f"Unmatched: {file}. {cause}" for file, cause in sheet.unmatched.items())
+    if uncertain := sheet.having("ambiguous"):
+        yield f"May own an unmatched file, so blank: {ids(uncertain)}."
+        yield "`collatelab class match` gives such a file to its owner, or to nobody."
+    yield from [*absences(sheet), *sheet.warnings]
 
 
 def _about(filled: "Filled") -> Iterable[str]:
@@ -246,6 +278,19 @@ def _about(filled: "Filled") -> Iterable[str]:
         yield f"{student}: {points(filled.written[student])} replaces {old}."
     for student, old in filled.kept.items():
         yield f"{student}: left as it was in your export, {old}."
+    for student, grade in filled.limited.items():
+        written = points(filled.written[student])
+        yield f"{student}: Moodle would skip {points(grade)}, so {written} was written."
+    for student, old in filled.commented.items():
+        if old:
+            yield f"{student}: your comments here replace those in Moodle, which were: {old}"
+    for student, lines in filled.repeated.items():
+        done = "Each was filled" if student in filled.written else "None was filled"
+        yield f"{student} is listed more than once, on lines {', '.join(map(str, lines))}. {done}."
+    if filled.kind == "brightspace":
+        for student, grade in filled.written.items():
+            if filled.maximum and grade > filled.maximum:
+                yield f"{student}: Brightspace cuts {points(grade)} unless the item can exceed."
     if filled.without_row:
         yield f"Not in your export, so enter by hand: {', '.join(filled.without_row)}."
     yield from (f"Not on the roster, so left alone: {row}." for row in filled.without_student)

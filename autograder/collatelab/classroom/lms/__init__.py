@@ -1,4 +1,4 @@
-"""Rosters, downloads and gradebook exports of Canvas, Moodle and Blackboard.
+"""Rosters, downloads and gradebook exports of Canvas, Moodle, Brightspace and Blackboard.
 
 Formats are recognised by content. Nothing here writes a file, and bad input raises UserError.
 
@@ -23,10 +23,10 @@ tell namesakes apart. `assignment` picks one from an exchange.
     download.unmatched          # each with .file and .cause
     download.missing            # ids of those who sent nothing
     download.uncertain          # ids that may own an unmatched file: never give these a 0
+    download.claims             # all of the above, sender by sender, with groups
 
-`files` suits `read_submission`. Feedback goes back as a zip, for
-Canvas's "Re-Upload Submissions" or Moodle's "Upload multiple feedback files in a zip". Blackboard
-has no such upload, so there each page is `ID.html`.
+`files` suits `read_submission`. Feedback goes back as a zip, under the names that the LMS gave.
+Blackboard has no such upload, so there each page is `ID.html`.
 
     zip_bytes, by_hand = pack_feedback({student: html}, {student: attempt.upload_name})
 

@@ -1,5 +1,6 @@
 """What a download holds, once sorted."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -8,6 +9,8 @@ from collatelab.notebook import limits
 from collatelab.notebook.limits import Refused, megabytes
 from collatelab.notebook.model import Unreadable
 from collatelab.notebook.submission.entry import Entry
+
+RESERVED_BY_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 @dataclass
@@ -32,7 +35,8 @@ class Attempt:
         taken: set[str] = set()
         folders: set[str] = set()
         refused, room = [], limits.STUDENT_BYTES
-        for entry in self.entries:
+        for sent in self.entries:
+            entry = sent.at(*map(_portable, sent.parts))
             path = entry.path.casefold()
             above = {"/".join(entry.parts[:n]).casefold() for n in range(1, len(entry.parts))}
             try:
@@ -52,6 +56,12 @@ class Attempt:
         return files, refused
 
 
+def _portable(name: str) -> str:
+    """A name that Windows can hold too. It is the same everywhere, so that a class can move."""
+    name = re.sub(r'[<>"|?*\\]|[. ]$', "_", name)
+    return f"_{name}" if RESERVED_BY_WINDOWS.match(name) else name
+
+
 @dataclass(frozen=True)
 class Unmatched:
     file: str
@@ -59,16 +69,60 @@ class Unmatched:
 
 
 @dataclass(frozen=True)
+class Claim:
+    """One sender's work in a download, and whose it is. Students are given by id."""
+
+    # The LMS's own id for the sender, which is the same in every download; "" if there is none.
+    key: str
+    # As named in the download.
+    files: list[str]
+    # None for someone whom only Moodle's worksheet lists.
+    attempt: Attempt | None
+    owners: tuple[str, ...] = ()
+    # Others whose work it could be, and why that is not known.
+    suspects: tuple[str, ...] = ()
+    cause: str = ""
+    # Its name points to the suspects. Otherwise they are all who cannot be ruled out.
+    names_suspects: bool = False
+    title: str = ""  # the sender's name in the download
+    group: str = ""
+    is_by_name: bool = False
+    # Its owner is then a stand-in, who is not on the roster.
+    is_anonymous: bool = False
+    attachments: tuple[str, ...] = ()
+    upload_names: dict[str, str] = field(default_factory=dict)  # by student
+
+
+@dataclass(frozen=True)
 class Download:
-    # "canvas", "moodle", "blackboard", "exchange" or "plain".
+    # "canvas", "moodle", "brightspace", "blackboard", "exchange" or "plain".
     kind: str
-    # Each student's latest attempt, by id.
-    attempts: dict[str, Attempt]
-    unmatched: tuple[Unmatched, ...]
-    # Ids of those who sent nothing.
-    missing: tuple[str, ...]
-    # Ids with no attempt that may own an unmatched file: they need a person, not a 0.
-    uncertain: tuple[str, ...]
+    claims: list[Claim]
+    roster_ids: tuple[str, ...]
+
+    @property
+    def attempts(self) -> dict[str, Attempt]:
+        """Each student's latest attempt, by id."""
+        found = {owner: c.attempt for c in self.claims for owner in c.owners if c.attempt}
+        return dict(sorted(found.items()))
+
+    @property
+    def unmatched(self) -> tuple[Unmatched, ...]:
+        found = (Unmatched(file, c.cause) for c in self.claims if c.cause for file in c.files)
+        return tuple(sorted(found, key=lambda item: item.file))
+
+    @property
+    def uncertain(self) -> tuple[str, ...]:
+        """Ids with no attempt that may own an unmatched file: they need a person, not a 0."""
+        suspects = {student for claim in self.claims for student in claim.suspects}
+        if any(claim.is_anonymous for claim in self.claims):
+            suspects = set(self.roster_ids)
+        return tuple(sorted(suspects - self.attempts.keys()))
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """Ids of those who sent nothing."""
+        return tuple(sorted(set(self.roster_ids) - {*self.attempts, *self.uncertain}))
 
 
 @dataclass
@@ -84,3 +138,17 @@ class Sender:
     advice: str = ""
     # Ids of the students whom it might be, if the download's reader already has some in mind.
     candidates: list[str] = field(default_factory=list)
+    key: str = ""  # see Claim
+    # The name in the download, which may be a group's.
+    title: str = ""
+    # It is not the name of the student whose id it has.
+    may_be_group: bool = False
+    # Of a group, if the LMS lists them.
+    members: list[Student] = field(default_factory=list)
+    # What stands for them while the LMS hides who they are.
+    anonymous_id: str = ""
+    is_test_student: bool = False
+    # Canvas's ids of the files, which stay the same once the names are shown.
+    attachments: list[str] = field(default_factory=list)
+    # For one who has no attempt.
+    upload_name: str = ""

@@ -57,6 +57,7 @@ def senders(files: Sequence[Entry], roster: Sequence[Student], zone: tzinfo) -> 
             _oldest_first(by_stamp),
             paths[owner],
             candidates=[] if title else _possible_owners(owner, roster),
+            key=f"blackboard:{owner}",
         )
         for owner, by_stamp in attempts.items()
     ]

@@ -8,12 +8,20 @@ from collatelab.core.errors import UserError
 
 _TITLE_AND_ID = re.compile(r"(.*?)\s*(?:\[[^\[\]]*\])?\s*(?:\((\d+)\)|\|\s*(\d+))?", re.DOTALL)
 _BLACKBOARD_POINTS = re.compile(r"\[[^\[\]:]*:\s*([^\[\]\d]*)(\d[\d.,]*)\s*([^\[\]]*)\][^\[\]]*$")
+_BRIGHTSPACE_GRADE = re.compile(r"(.*?)\s+Points Grade\s*(<.*>)?", re.DOTALL)
+_BRIGHTSPACE_POINTS = re.compile(r"<.*\bMaxPoints:\s*([\d.,]+)")
+_NO_COLUMN = {
+    "brightspace": 'Export the grades again, with "Points grade" chosen under Grade Values.',
+    "blackboard": "A heading must state its maximum, as in 'Lab 2 [Total Pts: 20 Score] |310002'.",
+}
 
 
 def find_column(export: Export, wanted: str | None) -> int:
     """By its whole heading, its title, its id, or words that only its title has."""
     header, grade_columns = export.table.header, _grade_columns(export)
     choices = "; ".join(header[column] for column in grade_columns) or "none"
+    if not grade_columns and export.kind in _NO_COLUMN:
+        raise UserError(f"{export.table.file} has no column for points. {_NO_COLUMN[export.kind]}")
     if wanted is None:
         if len(grade_columns) == 1:
             return grade_columns[0]
@@ -50,6 +58,9 @@ def column_maximum(export: Export, column: int, row: Row) -> float | None:
     heading = export.table.header[column]
     if export.kind == "moodle":
         text = row[export.column("maximumgrade") or column + 1]
+    elif export.kind == "brightspace":
+        points = _BRIGHTSPACE_POINTS.search(heading)
+        text = points[1] if points else ""
     elif export.kind == "blackboard":
         points = _BLACKBOARD_POINTS.search(heading)
         text = points[2] if points else ""
@@ -86,6 +97,8 @@ def _grade_columns(export: Export) -> list[int]:
             or (points and export.table.number(points[column]) is not None)
             if not (points and bare(points[column]) == "readonly")
         ]
+    if export.kind == "brightspace":
+        return [column for column in columns if _BRIGHTSPACE_GRADE.fullmatch(header[column])]
     if export.kind == "blackboard":
         # A total is out of "up to" so many points.
         found = ((column, _BLACKBOARD_POINTS.search(header[column])) for column in columns)
@@ -100,6 +113,8 @@ def _grade_columns(export: Export) -> list[int]:
 
 
 def _heading_title_and_id(heading: str) -> list[str]:
+    if graded := _BRIGHTSPACE_GRADE.fullmatch(heading):
+        return [_words(heading), _words(graded[1]), ""]
     parts = _TITLE_AND_ID.fullmatch(heading)
     assert parts is not None
     return [_words(heading), _words(parts[1]), parts[2] or parts[3] or ""]

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from pathlib import Path
 
-from collatelab.classroom.lms import blackboard, canvas, exchange, moodle, plain
-from collatelab.classroom.lms.attempt import Attempt, Download, Sender, Unmatched
-from collatelab.classroom.lms.export import read_export
+from collatelab.classroom.lms import blackboard, brightspace, canvas, exchange, moodle, plain
+from collatelab.classroom.lms.attempt import Download
+from collatelab.classroom.lms.claims import claims_of, stray_claim
+from collatelab.classroom.lms.export import Export, read_export
+from collatelab.classroom.lms.groups import Group
 from collatelab.classroom.lms.roster import safe_id
-from collatelab.classroom.lms.student import Student, match
+from collatelab.classroom.lms.student import Student
 from collatelab.core.errors import UserError
 from collatelab.notebook.limits import Refused
 from collatelab.notebook.submission.entry import Entry
@@ -22,37 +24,76 @@ def sort_download(
     zone: tzinfo,
     worksheet: Path | None = None,
     assignment: str | None = None,
+    groups: Sequence[Group] = (),
 ) -> Download:
     """`source` is a zip or a folder, and `zone` the time zone in which the LMS printed its times.
 
     `worksheet` is Moodle's grading worksheet for this assignment, or a Canvas gradebook export
     if the roster lacks Canvas's ids. `assignment` picks one from nbgrader's exchange.
     """
-    entries = _list_entries(source)
-    files = [entry for entry in entries if not entry.is_folder]
+    entries = list_entries(source)
     export = read_export(worksheet) if worksheet else None
-    strays = None
-    if exchange.recognises(entries):
-        kind = "exchange"
+    return sort_entries(entries, roster, zone, export, assignment, groups)
+
+
+def sort_entries(
+    entries: list[Entry],
+    roster: Sequence[Student],
+    zone: tzinfo,
+    worksheet: Export | None = None,
+    assignment: str | None = None,
+    groups: Sequence[Group] = (),
+) -> Download:
+    files = [entry for entry in entries if not entry.is_folder]
+    kind, strays = kind_of(entries, roster), None
+    if kind == "exchange":
         senders, strays = exchange.senders(entries, assignment, zone)
-    elif moodle.recognises(files):
-        kind, senders = "moodle", moodle.senders(files, export, zone)
-    elif blackboard.recognises(files):
-        kind, senders = "blackboard", blackboard.senders(files, roster, zone)
-    elif canvas.recognises(files, roster):
-        kind, senders = "canvas", canvas.senders(files, roster, export)
+    elif kind == "moodle":
+        senders = moodle.senders(files, roster, worksheet, zone)
+    elif kind == "brightspace":
+        files = brightspace.without_index(files)
+        senders = brightspace.senders(files, roster, zone)
+    elif kind == "blackboard":
+        senders = blackboard.senders(files, roster, zone)
+    elif kind == "canvas":
+        senders = canvas.senders(files, roster, worksheet, groups)
     else:
-        kind, senders = "plain", plain.senders(entries, roster, assignment)
+        senders = plain.senders(entries, roster, assignment)
     if strays is None:
         claimed = {path for sender in senders for path in sender.files}
         strays = [entry for entry in files if entry.path not in claimed]
-    return _match_to_roster(kind, senders, strays, roster)
+    claims = [*claims_of(senders, roster, groups), *(stray_claim(e, roster) for e in strays)]
+    return Download(kind, claims, tuple(sorted(student.id for student in roster)))
 
 
-def roster_of_senders(source: Path, assignment: str | None = None) -> list[Student]:
+def kind_of(entries: Sequence[Entry], roster: Sequence[Student]) -> str:
+    files = [entry for entry in entries if not entry.is_folder]
+    if exchange.recognises(entries):
+        return "exchange"
+    if moodle.recognises(files):
+        return "moodle"
+    if brightspace.recognises(files):
+        return "brightspace"
+    if blackboard.recognises(files):
+        return "blackboard"
+    return "canvas" if canvas.recognises(files, roster) else "plain"
+
+
+def check_worksheet(kind: str, worksheet: Export) -> None:
+    """One that would add nothing is refused, since its owner expects times or names from it."""
+    file = worksheet.table.file
+    if kind == "canvas" and worksheet.kind != "canvas":
+        raise UserError(
+            f"This is a Canvas download, and {file} is not Canvas's gradebook, so --worksheet "
+            "cannot use it. For times of handing in, use the assignment's `times` setting."
+        )
+    if kind not in ("canvas", "moodle"):
+        raise UserError(f"This is a {kind} download, which has no use for --worksheet {file}.")
+
+
+def roster_of_senders(entries: list[Entry], assignment: str | None = None) -> list[Student]:
     """For a class with no roster: the names in a plain folder or an exchange. An LMS gives none."""
-    entries = _list_entries(source)
-    kind = sort_download(source, [], zone=UTC, assignment=assignment).kind
+    kind = kind_of(entries, [])
     if kind == "exchange":
         senders, _ = exchange.senders(entries, assignment, UTC)
     else:
@@ -61,7 +102,7 @@ def roster_of_senders(source: Path, assignment: str | None = None) -> list[Stude
     return [Student(safe_id(name), login=name) for name in names]
 
 
-def _list_entries(source: Path) -> list[Entry]:
+def list_entries(source: Path) -> list[Entry]:
     if not source.exists():
         raise UserError(f"There is no file or folder at {source}.")
     try:
@@ -74,48 +115,3 @@ def _list_entries(source: Path) -> list[Entry]:
     if not entries:
         raise UserError(f"{source} is empty.")
     return entries
-
-
-def _match_to_roster(
-    kind: str, senders: list[Sender], strays: list[Entry], roster: Sequence[Student]
-) -> Download:
-    matches = match(roster, {index: sender.person for index, sender in enumerate(senders)})
-    attempts: dict[str, Attempt] = {}
-    unmatched = [Unmatched(entry.path, "Its name does not say whose it is.") for entry in strays]
-    doubtful: set[str] = set()
-    for index, sender in enumerate(senders):
-        found = matches[index]
-        if not sender.attempts:
-            if sender.advice:
-                unmatched.append(Unmatched(sender.person.label, sender.advice))
-                doubtful.update(found.candidates)
-        elif found.student and found.student not in attempts:
-            attempts[found.student] = _latest_attempt(sender, found.by_name)
-        else:
-            candidates = sorted({*found.candidates, *sender.candidates})
-            doubtful.update(candidates)
-            cause = f"{sender.person.label} is not on the roster."
-            if candidates:
-                cause = f"It may belong to {' or '.join(candidates)}, but that is not certain."
-            unmatched += [Unmatched(f, f"{cause} {sender.advice}".strip()) for f in sender.files]
-    absent = sorted(student.id for student in roster if student.id not in attempts)
-    return Download(
-        kind,
-        dict(sorted(attempts.items())),
-        tuple(sorted(unmatched, key=lambda item: item.file)),
-        missing=tuple(student for student in absent if student not in doubtful),
-        uncertain=tuple(student for student in absent if student in doubtful),
-    )
-
-
-def _latest_attempt(sender: Sender, by_name: bool) -> Attempt:
-    *earlier, attempt = sender.attempts
-    if earlier:
-        attempt.notes.append(f"This is the latest of {len(sender.attempts)} attempts.")
-    if attempt.text_only:
-        attempt.notes.append("Only text or a link was handed in, with no file.")
-        if not all(other.text_only for other in earlier):
-            attempt.notes.append("An earlier attempt does have files.")
-    if by_name:
-        attempt.notes.append(f"Matched by name alone, as {sender.person.name}.")
-    return attempt

@@ -47,12 +47,19 @@ def senders(
             Student("", login=user),
             sorted(by_folder.values(), key=lambda attempt: attempt.submitted or never),
             list(by_folder),
+            key=f"exchange:{user}",
         )
         for user, by_folder in attempts.items()
     ]
     in_course = any(entry.parts[0] == "inbound" for entry, _ in named)
     inbound = (entry for entry in entries if entry.parts[0] == "inbound" or not in_course)
     return found, [e for e in inbound if not e.is_folder and not _attempt_folder(e)]
+
+
+def of_assignment(entries: Sequence[Entry], assignment: str) -> list[Entry]:
+    """An exchange holds the whole term's work."""
+    named = ((entry, _attempt_folder(entry)) for entry in entries)
+    return [entry for entry, name in named if not name or name["assignment"] == assignment]
 
 
 def _attempt_folder(entry: Entry) -> re.Match[str] | None:

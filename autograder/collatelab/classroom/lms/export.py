@@ -1,4 +1,4 @@
-"""Who is on each row of a Canvas, Moodle or Blackboard export, or of a plain CSV file."""
+"""Who is on each row of an LMS's export, or of a plain CSV file."""
 
 import re
 from collections.abc import Sequence
@@ -10,13 +10,14 @@ from collatelab.classroom.lms.student import Student
 from collatelab.classroom.lms.table import Row, Table, read_table
 from collatelab.core.errors import UserError
 
-Kind = Literal["canvas", "moodle", "blackboard", "plain"]
+Kind = Literal["canvas", "moodle", "brightspace", "blackboard", "plain"]
 
 # The bare headings of each field; the earlier one wins.
 _HEADINGS = {
     "id": "id",
     "login": "sisloginid username loginid login userid user netid uid",
-    "number": "sisuserid studentid idnumber studentnumber studentno sid matriculationnumber",
+    "number": "sisuserid orgdefinedid studentid idnumber studentnumber studentno sid "
+    "matriculationnumber",
     "email": "email emailaddress mail studentemail",
     "name": "fullname studentname name student",
     "first_name": "firstname givenname forename first",
@@ -48,12 +49,21 @@ class Export:
         found = re.search(r"\d+$", row[self.fields.get("participant")])
         return found[0] if found else ""
 
+    def person(self, row: Row) -> Student:
+        """Moodle's worksheet has only a number for each, while marking is anonymous."""
+        person = self.people[row]
+        return person if person.label else Student(anonymous_id(self.participant(row)))
+
+
+def anonymous_id(participant: str) -> str:
+    return f"participant-{participant}"
+
 
 def read_export(path: Path) -> Export:
     table = read_table(path, _header_score)
     if table is None:
         raise UserError(
-            f"{path} has no heading that names students. Use a Canvas, Moodle or Blackboard "
+            f"{path} has no heading that names students. Use your LMS's "
             "export, or a CSV file with a heading such as id, username, email or name."
         )
     header = table.header.values
@@ -110,6 +120,8 @@ def _kind(table: Table, fields: dict[str, int]) -> Kind:
         or {"student", "section", "currentscore"} <= headings
     ):
         return "canvas"
+    if headings & {"orgdefinedid", "endoflineindicator"}:
+        return "brightspace"
     if {"identifier", "maximumgrade"} <= headings:
         return "moodle"
     identifiers = [row[fields.get("participant", 0)] for row in table.rows]
@@ -131,12 +143,15 @@ def _moodle_fields(table: Table, fields: dict[str, int]) -> dict[str, int]:
     for column in range(1, len(table.header.values)):
         if all(re.fullmatch(r"\S+@\S+", row[column]) for row in table.rows):
             return found | {"email": column} | ({"name": 1} if column > 1 else {})
-    return found | {"name": 1}
+    # With no names, the status is followed at once by the grade and its maximum.
+    is_anonymous = all(table.number(row[3]) and not row[2][:1].isalpha() for row in table.rows)
+    return found if is_anonymous else found | {"name": 1}
 
 
 def _is_person(kind: Kind, row: Row, fields: dict[str, int]) -> bool:
     filled = [value for value in row.values if value]
-    if filled[0].startswith("#") or not any(bare(row[column]) for column in fields.values()):
+    is_comment = filled[0].startswith("#") and (kind != "brightspace" or len(filled) == 1)
+    if is_comment or not any(bare(row[column]) for column in fields.values()):
         return False
     if kind == "canvas":
         # Student View makes a test student, whose login is 40 hexadecimal digits.
@@ -162,6 +177,8 @@ def _person(kind: Kind, row: Row, fields: dict[str, int]) -> Student:
         for field, column in fields.items()
         if field != "participant"
     }
+    if kind == "brightspace":
+        values = {field: text.removeprefix("#") for field, text in values.items()}
     for key in ("id", "number", "canvas_id"):
         # A spreadsheet or pandas turns 4101 into 4101.0.
         if key in values:

@@ -14,16 +14,15 @@ def senders(
 ) -> list[Sender]:
     """Each file or folder is named after its student, perhaps among other words."""
     level, lead = top_level(entries), ""
-    while (inner := inside_wrapper(level)) and not _owners(inner[0], roster):
+    while (inner := inside_wrapper(level)) and not named_in(inner[0], roster):
         if len(inner[1].works) == 1 and match(roster, {0: Student("", inner[0])})[0].candidates:
             break
         lead, level = f"{lead}{inner[0]}/", inner[1]
     found: dict[Student, Sender] = {}
     for name, group in level.works.items():
-        owners = _owners(name, roster)
+        owners = named_in(name, roster)
         person = owners[0] if len(owners) == 1 else Student("", name)
-        advice = "Name it after the student's id."
-        new = Sender(person, [Attempt()], advice=advice, candidates=[s.id for s in owners])
+        new = Sender(person, [Attempt()], candidates=[s.id for s in owners], title=name)
         sender = found.setdefault(person, new)
         attempt = sender.attempts[0]
         if sender is not new:
@@ -37,9 +36,10 @@ def senders(
     return list(found.values())
 
 
-def _owners(name: str, roster: Sequence[Student]) -> list[Student]:
+def named_in(name: str, roster: Sequence[Student]) -> list[Student]:
+    """The students whose id, username, number or email a name holds."""
     text = name.casefold()
-    if exact := [s for s in roster if s.id.casefold() == text]:
+    if exact := [s for s in roster if text in (s.id.casefold(), s.listed_as.casefold())]:
         return exact
     if exact := [s for s in roster if text in s.aliases]:
         return exact

@@ -10,13 +10,12 @@ from dataclasses import fields, replace
 from operator import attrgetter
 from pathlib import Path
 
+from collatelab.classroom.lms.attempt import RESERVED_BY_WINDOWS
 from collatelab.classroom.lms.export import Export, read_export
 from collatelab.classroom.lms.student import Student
 from collatelab.classroom.lms.table import Row
 from collatelab.core.errors import UserError
 from collatelab.report.spreadsheet import csv_text
-
-_RESERVED_BY_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 def read_roster(path: Path, *, is_new: bool = False) -> list[Student]:
@@ -57,7 +56,7 @@ def safe_id(text: str) -> str:
     """`text` if it is safe as a folder's name; otherwise a likeness of it with a checksum."""
     bare = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     safe = re.sub(r"[^\w.@-]+|\.{2,}", "-", bare).strip(".-@")[:50]
-    if _RESERVED_BY_WINDOWS.match(safe):
+    if RESERVED_BY_WINDOWS.match(safe):
         safe = f"s-{safe}"
     if safe == text:
         return safe

@@ -65,8 +65,8 @@ class Table:
         except ValueError:
             return None
 
-    def with_cells(self, column: int, values: Mapping[Row, str]) -> bytes:
-        """The file with new values in one column, and every other byte as it was."""
+    def with_cells(self, values: Mapping[Row, Mapping[int, str]]) -> bytes:
+        """The file with new values, given by row and column, and every other byte as it was."""
         data, encoding = self.decoded.data, self.decoded.encoding
         if data.startswith(codecs.BOM_UTF16_BE):
             encoding = "utf-16-be"  # Python's "utf-16" would swap the bytes
@@ -79,11 +79,13 @@ class Table:
             ) from None
         for row in sorted(values, key=lambda row: -row.line):
             cells, line_end = _cells_as_written(lines, row, self.delimiter)
-            cells += [""] * (column + 1 - len(cells))
-            quoted = cells[column].lstrip().startswith('"') or self.delimiter in values[row]
-            cells[column] = f'"{values[row]}"' if quoted else values[row]
+            for column, value in values[row].items():
+                cells += [""] * (column + 1 - len(cells))
+                quoted = cells[column].lstrip().startswith('"') or {*value} & {self.delimiter, '"'}
+                cells[column] = '"{}"'.format(value.replace('"', '""')) if quoted else value
             lines[row.line - 1 : row.last_line] = [self.delimiter.join(cells) + line_end]
-        return "".join(lines).encode(encoding)
+        # Only a comment can hold a character that the encoding lacks, and a comment is HTML.
+        return "".join(lines).encode(encoding, "xmlcharrefreplace")
 
 
 def read_table(path: Path, header_score: Callable[[Sequence[str]], int]) -> Table | None:
