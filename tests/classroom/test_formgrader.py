@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import browser_tab, jupyter, needs_chromium
-from support.classes import LESSON, change, gradebook, page, run, scores
+from support.classes import LESSON, as_bytes, change, gradebook, hand_in, page, run, scores, worth
 
 pytestmark = needs_chromium
 
@@ -83,6 +83,29 @@ def test_the_generate_button_writes_the_handout(graded, server, tab):
         tab.locator("tr", has_text=LESSON).locator(".assign a").click()
     assert generated.value.json()["success"]
     assert (graded / "release" / LESSON / "check_before_handing_in.py").is_file()
+
+
+@pytest.mark.full
+def test_with_no_sandbox_the_autograde_button_gives_advice_that_works(graded, monkeypatch, request):
+    monkeypatch.setenv("COLLATELAB_ISOLATION", "portable")
+    (address, token), tab = map(request.getfixturevalue, ("server", "tab"))
+    hand_in(graded, "s05", {"lab.ipynb": as_bytes(worth(5))})
+    tab.goto(f"{address}/login?next=/formgrader/manage_submissions/{LESSON}")
+    tab.fill("#password_input", token)
+    tab.click("#login_submit")
+
+    def press():
+        with tab.expect_response("**/autograde") as graded_now:
+            tab.locator("tr", has_text="s05").locator(".autograde a").click()
+        return graded_now.value.json()["success"]
+
+    line = "c.CollateLab.sandbox = False"
+    assert not press()
+    expect(tab.locator("#error-modal")).to_contain_text(line)
+    with (graded / "nbgrader_config.py").open("a", encoding="utf-8") as file:
+        file.write(f"{line}\n")
+    tab.reload()
+    assert press() and scores(graded)["s05"] == "5"
 
 
 def test_the_pages_fit_a_phone(graded):

@@ -19,6 +19,7 @@ from support.browser import browser_tab, needs_chromium
 from support.classes import (
     LESSON,
     change,
+    collect_zip,
     exported,
     gradebook,
     hand_in,
@@ -26,6 +27,7 @@ from support.classes import (
     mark,
     page,
     run,
+    scored,
     scores,
 )
 from support.handins import write_files
@@ -119,6 +121,22 @@ def test_sections_come_from_the_roster_or_another_file(graded, tmp_path):
         assert {name: students_on(s) for name, s in deal(graded, *options).items()} == wanted
         shutil.copy(file, graded / "roster.csv")
     assert (graded / "sheets" / f"{LESSON}-Lab-1-A-2.html").is_file()
+
+
+def test_a_groups_work_is_marked_once_for_every_member(quick_class):
+    folder = quick_class("id\nann\nbo\ncy\ndi\n", groups="pairs.csv")
+    write_files(folder, {"pairs.csv": "student,group\nann,Team 1\nbo,Team 1\n"})
+    collect_zip(folder, {f"{student}.ipynb": scored(8) for student in ("ann", "cy", "di")})
+    run("grade", folder)
+    sheet = deal(folder, "--marker", "ed")["ed"]
+    assert students_on(sheet) == {"ann; bo", "cy", "di"}
+    run("take-marks", folder, saved(sheet, {("ann; bo", "masked_mean"): 1}))
+    assert scores(folder) == {"ann": "9", "bo": "9", "cy": "8", "di": "8"}
+
+    mark(folder, "ann", "check-pad_batch", 0)
+    file = saved(deal(folder, "--marker", "ed")["ed"], {("bo; ann", "pad_batch"): 2})
+    assert "Left out (conflict): ann" in run("take-marks", folder, file, "--partly")
+    assert scores(folder).items() >= {"ann": "6", "bo": "8"}.items()
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,19 @@ def submissions_to_mark(folder: ClassFolder, sheet: Sheet, only_new: bool) -> li
         for answer in each.answers.values()
         for student in answer.students
     }
-    return [
-        [row]
-        for row in sheet.having("graded")
-        if row.stored and row.stored.result.status == "graded"
-        if any((row.student.id, part.name, Shown.of(row, part)) not in shown for part in row.parts)
-    ]
+    together = defaultdict(list)
+    for row in sheet.having("graded"):
+        if row.hand_in and row.stored and row.stored.result.status == "graded":
+            views = tuple((part.name, Shown.of(row, part)) for part in row.parts)
+            if any((row.student.id, *view) not in shown for view in views):
+                group = row.hand_in.group
+                together[group, "" if group else row.student.id, views].append(row)
+    # The page shows the first one's marks, so a member who was overruled does not come first.
+    return [sorted(authors, key=_entries_by_hand) for authors in together.values()]
+
+
+def _entries_by_hand(row: SheetRow) -> int:
+    return sum(part.mark.is_by_hand + bool(part.comment) for part in row.parts)
 
 
 def evenly(submissions: Sequence[Authors], markers: Sequence[str]) -> dict[str, list[Authors]]:

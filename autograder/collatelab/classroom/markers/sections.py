@@ -17,7 +17,7 @@ def read_sections(path: Path, students: Sequence[Student]) -> dict[str, str]:
     if not path.exists():
         raise UserError(f"There is no file {path} to read a column of sections from. {_ADVICE}")
     export = read_export(path)
-    column = export.column("section", "sections", "group", "groups")
+    column = export.fields.get("section", export.column("group", "groups"))
     if not any(row[column] for row in export.people):
         raise UserError(f"{path} has no column headed Section, or it is empty. {_ADVICE}")
     listed = {row: " ".join(row[column].split()) for row in export.people}
