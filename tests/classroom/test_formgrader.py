@@ -108,6 +108,7 @@ def test_with_no_sandbox_the_autograde_button_gives_advice_that_works(graded, mo
     assert press() and scores(graded)["s05"] == "5"
 
 
+@pytest.mark.full
 def test_the_pages_fit_a_phone(graded):
     change(graded, question_points=2, percent_per_day=10)
     with gradebook(graded) as book:

@@ -253,10 +253,11 @@ def test_new_deals_only_what_has_changed_and_a_mark_can_be_confirmed(graded, she
     assert "earlier work" not in run("take-marks", graded, saved(again, {MASK: 1}))
 
 
-@pytest.mark.parametrize("typed", ["4.5", "-1", "nan", "1e0", "1,000", "three", "٣"])
-def test_what_is_no_mark_is_refused(graded, sheet, typed):
-    printed = refused(graded, saved(sheet, {WRITTEN: typed}))
-    assert f"s01, written: {typed!r} is not a mark from 0 to 4" in printed
+def test_what_is_no_mark_is_refused(graded, sheet):
+    typed = ["4.5", "-1", "nan", "1e0", "1,000", "three", "٣"]
+    files = [saved(sheet, {WRITTEN: text}, saves=[n]) for n, text in enumerate(typed)]
+    printed = refused(graded, *files)
+    assert all(f"s01, written: {text!r} is not a mark from 0 to 4" in printed for text in typed)
 
 
 def test_a_bad_file_is_named_and_stops_no_other(graded, sheet, tmp_path):
@@ -275,6 +276,7 @@ def test_a_bad_file_is_named_and_stops_no_other(graded, sheet, tmp_path):
     assert "absent.json. There is no such file." in printed and marks_of(graded)[0] == "3"
 
 
+@pytest.mark.full
 def test_saved_files_restore_a_lost_gradebook(graded, sheet):
     run("take-marks", graded, saved(sheet, {WRITTEN: 3, MASK: 1}))
     (graded / "gradebook.db").unlink()
