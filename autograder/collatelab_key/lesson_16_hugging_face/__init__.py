@@ -1,0 +1,1 @@
+"""Batches for Hugging Face: truncation, subword labels, preference pairs and jagged tensors."""
