@@ -1,16 +1,16 @@
 # %% [markdown]
 # # 16 · Hugging Face
 #
-# At work you will seldom pad text by hand. A tokenizer makes the ids, and a ready-made *data
-# collator*, which is Hugging Face's name for a collate function, makes the batch. In this lesson
+# At work you will seldom pad text by hand. A tokenizer makes the ids, and a ready-made **data
+# collator**, which is Hugging Face's name for a collate function, makes the batch. In this lesson
 # you meet those tools, and check that they do what your own code does. By the end you can:
 #
 # - train a subword tokenizer, and truncate a text without losing its special tokens;
 # - move labels from words to tokens, and measure what happens if you forget;
 # - choose among five collators of `transformers`, and write one that it lacks;
-# - convert between padded and jagged batches, and count how often `torch.compile` starts again.
+# - convert between padded and jagged batches, and count how often `torch.compile` compiles again.
 #
-# **Time:** about 75 minutes. **You need:** padding and masks ([lesson 04](04_padding.ipynb)), and
+# **Time:** about 90 minutes, in two sittings. **You need:** padding and masks ([lesson 04](04_padding.ipynb)), and
 # the label -100, which the loss ignores ([lesson 12](12_language_models.ipynb)).
 #
 # Run each cell in turn with Shift+Enter. After a restart of the kernel, choose Run > Run All Above
@@ -42,7 +42,7 @@ warnings.filterwarnings("ignore", message="IProgress not found")
 # ## Words that the vocabulary lacks
 #
 # So far we have given each word one id, from a vocabulary of the words that our dictionary
-# definitions, the *glosses*, use at least twice. Try it on a new sentence.
+# definitions, the **glosses**, use at least twice. Try it on a new sentence.
 
 # %%
 glosses = data.glosses()
@@ -51,11 +51,11 @@ print(glosses.decode(glosses.encode(sentence)))
 
 # %% [markdown]
 # Every word that is not in the vocabulary has become `<unk>`, and no model can get it back. A
-# *subword tokenizer* solves this. It keeps common words whole, and spells rare ones in pieces.
+# **subword tokenizer** solves this. It keeps common words whole, and spells rare ones in pieces.
 #
-# We train one with the `tokenizers` library, by *byte-pair encoding* (BPE): start from single
+# We train one with the `tokenizers` library, by **byte-pair encoding** (BPE): start from single
 # characters, and keep joining the most frequent pair until the vocabulary is full. `##` marks a
-# piece that continues a word. We also ask for two *special tokens* around every text, as the model
+# piece that continues a word. We also ask for two **special tokens** around every text, as the model
 # BERT does: `[CLS]` opens it and `[SEP]` closes it.
 
 # %%
@@ -66,7 +66,7 @@ from transformers import PreTrainedTokenizerFast
 bpe = Tokenizer(models.BPE(unk_token="[UNK]"))
 bpe.normalizer = normalizers.Lowercase()
 bpe.pre_tokenizer = pre_tokenizers.Whitespace()
-bpe.post_processor = processors.BertProcessing(sep=("[SEP]", 3), cls=("[CLS]", 2))
+bpe.post_processor = processors.TemplateProcessing(single="[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)])
 bpe.train_from_iterator(glosses.texts, trainers.BpeTrainer(
     vocab_size=2000, special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"],
     continuing_subword_prefix="##", show_progress=False,
@@ -100,7 +100,7 @@ if download:
 # %% [markdown]
 # ## Too long for the model
 #
-# Many models learn one vector for each position, so they have a greatest length. Here is the
+# Many models learn one vector for each position, so they have a maximum length. Here is the
 # table of a model with 32 positions, and our longest gloss.
 
 # %%
@@ -111,7 +111,7 @@ with fails():
     position_vectors(torch.arange(len(longest_gloss)))
 
 # %% [markdown]
-# So a long text must be cut, which is called *truncation*. A slice looks like the obvious way.
+# So a long text must be cut, which is called **truncation**. A slice looks like the obvious way.
 # Run the next cell to see the question, put your guess in place of the `...`, and run it again.
 
 # %%
@@ -121,8 +121,8 @@ predict("sliced-to-max-length", False)
 # A model that was trained with a closing token on every text now meets texts without one. Some
 # classifiers read their answer from that very position. So we cut *inside* the special tokens.
 #
-# One more setting belongs here. GPUs multiply matrices fastest when their sizes are multiples of 8
-# or more, so collators can round the width of a batch up: `pad_to_multiple_of`. Below, 2 is `[CLS]`
+# One more setting belongs here. Many GPUs multiply matrices fastest when their sizes are
+# multiples of 8, so collators can round the width of a batch up: `pad_to_multiple_of`. Below, 2 is `[CLS]`
 # and 3 is `[SEP]`. We want the first sequence cut to 5 ids, and the width rounded up to a multiple of 4.
 
 # %%
@@ -151,7 +151,7 @@ show(torch.tensor([[2, 11, 12, 13, 3, 0, 0, 0], [2, 16, 3, 0, 0, 0, 0, 0]]), len
 # | `"input_ids"` | `int64` | `[B, L]` | each sequence after truncation, then `pad_id` to the end |
 # | `"attention_mask"` | `bool` | `[B, L]` | `True` on the ids that were kept, and `False` on padding |
 #
-# <details><summary>Rare cases that are checked too</summary>
+# <details><summary>Rare cases, which are also checked</summary>
 #
 # - A sequence has at least 2 ids, `max_length` is at least 2, and `pad_to_multiple_of` at least 1.
 # - `pad_id` may occur in a sequence, as a special token too.
@@ -214,7 +214,7 @@ with fails():
     next(iter(DataLoader(table.with_format("torch"), batch_size=4)))
 
 # %% [markdown]
-# That is the error of lesson 04: a format does not pad. `DataCollatorWithPadding` does. Is its
+# That is the error of lesson 04: `with_format` does not pad. `DataCollatorWithPadding` does. Is its
 # batch the same as yours?
 
 # %%
@@ -236,8 +236,8 @@ for key in yours:
 #
 # ## Labels for words, and a model that reads tokens
 #
-# In *token classification*, such as finding names in a text, people label each word. Our glosses
-# come with such labels for free. We give a word the label 1 if it starts with a capital letter.
+# In **token classification**, such as finding names in a text, people label each word. Our glosses
+# already hold such labels. We give a word the label 1 if it starts with a capital letter.
 # The tokenizer makes everything lower case, so the model will have to work that out.
 
 # %%
@@ -283,7 +283,7 @@ predict("word-zero-is-falsy", [1, 1])
 # - **Returns** a plain `list[int]`, as long as `word_ids`. The first token of word `w` has
 #   `word_labels[w]`. The word's later tokens, and all special tokens, have -100.
 #
-# <details><summary>Rare cases that are checked too</summary>
+# <details><summary>Rare cases, which are also checked</summary>
 #
 # - A word may have no tokens, because it was truncated or the tokenizer removed it. Its index is
 #   then missing from `word_ids`, and its label is not used.
@@ -329,7 +329,7 @@ for name, row in zip(("token", "aligned", "as they came"), (encoded.tokens(), *b
 # It does not, and it does not complain. It pads the short list to the right shape, with the labels
 # under the wrong tokens.
 #
-# ## The payoff: what does alignment buy?
+# ## The payoff: how much does alignment matter?
 #
 # We train a small BERT from `transformers` twice, from the same starting weights: on your labels,
 # and on the labels as they came. A Hugging Face model takes the batch's keys as its arguments, so
@@ -378,11 +378,14 @@ show(figure, alt="Two bars. The model trained on aligned labels finds far more o
 # train.** No shape check finds this bug.
 #
 # `Trainer`, the library's own training loop, builds the same `DataLoader` for you. It takes any
-# collate function as its `data_collator`, including your own.
+# collate function as its `data_collator`, including your own. Set `remove_unused_columns=False` in
+# its arguments, or your function will get only the keys that the model takes.
+#
+# **This is a good place to stop.** When you come back, choose Run > Run All Above Selected Cell.
 #
 # ## A collator that `transformers` lacks
 #
-# Chat models are tuned on *preference pairs*: a prompt, an answer that a person chose, and an
+# Chat models are tuned on **preference pairs**: a prompt, an answer that a person chose, and an
 # answer that they rejected. The loss compares the model's scores for the two answers. To get both
 # from one forward pass, `B` samples become `2B` rows: first all the chosen rows, then all the
 # rejected rows. `scores.chunk(2)` then gives two halves that line up.
@@ -418,7 +421,7 @@ show({
 # | `"attention_mask"` | `bool` | `[2B, L]` | `True` on the prompt and the answer |
 # | `"labels"` | `int64` | `[2B, L]` | the row's answer, in the same positions as in `"input_ids"`; -100 on the prompt and the padding |
 #
-# <details><summary>Rare cases that are checked too</summary>
+# <details><summary>Rare cases, which are also checked</summary>
 #
 # - A prompt may be empty, an answer never. The two answers may be equal.
 # - `pad_id` may occur anywhere, as an answer's EOS (end-of-sequence) token too.
@@ -482,7 +485,7 @@ print("ForLanguageModeling labels:", causal["labels"][0].tolist())
 # padding by comparing with the pad id. That is the bug of lesson 12, which gives a model that never
 # stops. With `mlm=True`, its default, the same class hides random tokens for a model like BERT.
 #
-# Now a model that trains on your batches. A *reward model* gives each row one score, and learns to
+# Now a model that trains on your batches. A **reward model** gives each row one score, and learns to
 # score the chosen answer above the rejected one. Our prompt names a class, such as "animal". The
 # chosen answer is a gloss of that class, and the rejected answer is a gloss of another.
 
@@ -535,7 +538,7 @@ report("after")
 # %% [markdown]
 # ## No padding at all
 #
-# A variable-length batch need not be a rectangle. In the *jagged* layout, the rows lie end to end
+# A variable-length batch need not be a rectangle. In the **jagged** layout, the rows lie end to end
 # in one tensor, `values`. A second tensor, `offsets`, says where each row starts, and ends with the
 # total. Row `i` is `values[offsets[i] : offsets[i + 1]]`. Here is one batch in both layouts.
 
@@ -569,7 +572,7 @@ predict("indexed-by-a-mask", [7, 0, 2, 4])
 #   positions in order, row after row. `offsets` is an `int64` tensor `[B + 1]`: 0, and then the
 #   running total of the rows' lengths.
 #
-# <details><summary>Rare cases that are checked too</summary>
+# <details><summary>Rare cases, which are also checked</summary>
 #
 # - The real positions may be anywhere in a row, and the padding may hold any value.
 # - A row may have no real position, and so may all rows. `L` may be 0, and `B` is at least 1.
@@ -626,7 +629,7 @@ print("their offsets:", flat["cu_seq_lens_q"])
 #   longest row's length. Row `i` is `values[offsets[i] : offsets[i + 1]]`, then `pad_value` to the
 #   end. `mask` is a `bool` tensor `[B, L]` that is `True` on the real positions.
 #
-# <details><summary>Rare cases that are checked too</summary>
+# <details><summary>Rare cases, which are also checked</summary>
 #
 # - A row may be empty. If all are, `L` is 0. `B` is at least 1.
 # - `pad_value` fits the dtype, and may also occur in the data.
@@ -655,7 +658,7 @@ expect(
 )
 
 # %% [markdown]
-# torch can hold the values and the offsets in one object, a *nested tensor* with the jagged layout.
+# torch can hold the values and the offsets in one object, a **nested tensor** with the jagged layout.
 # Its shape has a symbol, such as `j1`, for the dimension that varies. Many layers accept it, and
 # then do no work on padding. Here a linear layer runs on 64 glosses in both layouts.
 
@@ -678,7 +681,7 @@ with torch.no_grad():
 # is made for the shapes that it saw, and dynamic padding brings a new width with almost every
 # batch. How often does it have to compile again?
 #
-# We count with a *backend* of our own. That is the part that would generate the code. Ours only
+# We count with a **backend** of our own. That is the part that would generate the code. Ours only
 # notes that it was called, so the cell is quick and needs no C++ compiler.
 
 # %%
@@ -709,7 +712,7 @@ for multiple in (1, 8, 32, 64):
 # With `dynamic=False`, each new width is a new compilation. By default, torch notices at the second
 # width that this dimension varies, and compiles once more, for any width. That general code cannot
 # be tuned to one size, and some hardware, such as a TPU, wants fixed shapes anyway.
-# `pad_to_multiple_of` is the dial between the two costs: fewer shapes, for more padding.
+# `pad_to_multiple_of` lets you choose between the two costs: fewer shapes, or less padding.
 #
 # ## In your own words
 #
@@ -724,7 +727,7 @@ for multiple in (1, 8, 32, 64):
 # **Model answer.** That collator copies the ids to make the labels, and puts -100 wherever an id
 # equals the pad id. The pad id is now the EOS id, so the real EOS token is ignored with the padding,
 # and the model is never trained to produce it. To confirm it, print one row's `input_ids`,
-# `attention_mask` and `labels`: the last real position has the label -100. To mend it, make the
+# `attention_mask` and `labels`: the last real position has the label -100. To fix it, make the
 # labels before padding and use a collator that only pads them, such as `DataCollatorForSeq2Seq`, or
 # give the tokenizer a pad token of its own.
 #

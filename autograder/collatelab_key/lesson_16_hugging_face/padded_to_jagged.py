@@ -29,7 +29,7 @@ exercise = Exercise(
         "`padded[mask]`, and `F.pad(mask.sum(1).cumsum(0), (1, 0))`, which puts a 0 in front.",
     ],
     why="A `bool` index reads row by row, which is the jagged order, and it keeps any further "
-    "dimensions. The leading 0 lets row `i` be `values[offsets[i] : offsets[i + 1]]` for every `i`.",
+    "dimensions. With the leading 0, every row `i` is `values[offsets[i] : offsets[i + 1]]`.",
 )
 exercise.point("`values` holds the real positions, row after row.", "values")
 exercise.point("`offsets` is 0, and then the running total of the rows' lengths.", "offsets")

@@ -65,6 +65,8 @@ def basics(rng: random.Random) -> Iterator[Call]:
     yield call(samples(([5], [6, 2], [7])), 0)
     yield call(samples(([5], [6], [7, 2]), ([8], [9], [4])), 0)
     yield call(samples(([3], [4], [9, 2]), ([6], [7], [5])), pad_id=0)
+    yield call(samples(([5], [6], [7]), ([8, 3], [9], [4])), 0)
+    yield call(samples(([4], [6, 2], [7]), ([8], [9], [3, 2])), 0)
     for count in (3, 4):
         sizes = zip(*(uneven_lengths(rng, count, 6) for _ in range(3)))
         triples = [tuple(rng.sample(range(1, 99), n) for n in each) for each in sizes]
@@ -135,7 +137,7 @@ exercise.feature(
 @exercise.edit(
     "pairs-interleaved",
     "Each chosen row is followed at once by its rejected row. Some code does lay pairs out so, but "
-    "`scores.chunk(2)` would then compare rows of different samples. Put all the chosen rows first.",
+    "`scores.chunk(2)` would then compare rows of different samples. Put the chosen rows first.",
     "slip",
     convention=True,
 )

@@ -1,0 +1,1 @@
+"""Shards, shuffle buffers, memory-mapped tokens, class weights and splits by group."""
