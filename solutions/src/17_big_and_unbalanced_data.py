@@ -46,7 +46,7 @@ from collatelab.processes import notebook_context
 # %% [markdown]
 # ## A dataset that can only be read in order
 #
-# A million small files are slow to open, above all over a network. So large datasets are stored as
+# A million small files are slow to open, especially over a network. So large datasets are stored as
 # **shards**: files that each hold many samples, and are read from start to end. A common format is
 # the tar archive, in which files with the same name before the dot form one sample.
 #
@@ -129,7 +129,7 @@ print(f"accuracy, in the stream's order: {train_and_validate(Shards(shard_paths)
 print(f"accuracy, shuffled in memory:    {train_and_validate(collected, shuffle=True).float().mean():.0%}")
 
 # %% [markdown]
-# It matters a lot. Each batch holds one class, so the model learns to name the class that it saw
+# It matters a lot. Each batch holds one class, so the model favours the class that it saw
 # last. But a real dataset of this kind is too large to shuffle in memory.
 #
 # A **shuffle buffer** shuffles with a fixed amount of memory. Fill a list with the first few items.
@@ -481,7 +481,7 @@ for name, size, recall in zip(glosses.classes, class_sizes, recalls(plain_is_rig
 print(f"accuracy on data with the same imbalance: {np.average(recalls(plain_is_right), weights=class_sizes):.0%}")
 
 # %% [markdown]
-# The accuracy looks good, and yet the model almost never finds the rarest classes. One remedy is to
+# The accuracy looks good, and yet the model seldom finds the rarest classes. One remedy is to
 # show it those more often. `WeightedRandomSampler(weights, num_samples)` draws indices at random,
 # **with replacement**: an index can be drawn many times. What should the weights be?
 
@@ -656,16 +656,16 @@ for name, scores in (("random_split", random_scores), ("split_by_group", group_s
     print(f"{name:14} mean accuracy {np.mean(scores):.0%}")
 axes.axvline(50, color="grey", linestyle="--")
 axes.set(xlim=(-2, 102), ylim=(1.5, -0.5), xlabel="validation accuracy of each split (%); the dashed line is chance")
-show(figure, alt="Accuracy of 30 splits of each kind. Random splits all score far above chance. Splits by group are widely spread, around or below chance.")
+show(figure, alt="Accuracy of 30 splits of each kind. Random splits all score far above chance. Splits by group are widely spread around chance.")
 
 # %% [markdown]
-# The false skill has gone. The scores are also widely spread, which is honest too: each validation
+# Now the mean is near chance. The scores are also widely spread, which is honest too: each validation
 # set holds only three independent things, however many tiles we cut from them.
 #
 # ## Validation on several ranks
 #
 # One more thing can change a score. `DistributedSampler` gives all ranks equal shares, and repeats
-# samples to fill them. That is harmless in training. In validation, those samples count twice. Here
+# samples to fill them. That does little harm in training. In validation, those samples count twice. Here
 # is one model's accuracy on the same 100 glosses, as different numbers of ranks would report it.
 
 # %%
