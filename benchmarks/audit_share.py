@@ -19,7 +19,7 @@ from collatelab.core.values.compare import first_difference
 from collatelab.core.values.plain import freeze
 from collatelab.course import catalog
 from collatelab.course.exercise import Answer, Exercise, Mistake, attempt
-from collatelab.learn.auditing.samples import copy_of
+from collatelab.learn.auditing.copying import copy_of
 from collatelab.runtime.state import seed_everything, undisturbed
 
 sys.path.insert(0, str(paths.CHECKOUT / "tests"))

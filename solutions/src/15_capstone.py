@@ -2,16 +2,19 @@
 # # 15 · Capstone
 #
 # Someone hands you a folder of images with boxes and captions, and asks for a trained model. Nobody
-# has checked the folder. This lesson has no new ideas and no small steps: you get three contracts,
+# has checked the folder. The exercises have no new ideas and no small steps: you get three contracts,
 # and the design is yours. By the end you will have:
 #
-# - written a data set, a collate function and an epoch that survive real damage;
+# - written a dataset, a collate function and an epoch that survive real damage;
 # - trained a model on them, and tried it on scenes that it has never seen;
-# - checked a collate function of your own with `audit`, which needs no answer key.
+# - checked a whole `DataLoader` with `audit`, which needs no answer key.
 #
-# **Time:** about 75 minutes. **You need:** data sets ([01](01_datasets.ipynb)), loaders
+# **Time:** about 100 minutes, in two sittings. The second starts at "The payoff".
+# **You need:** datasets ([01](01_datasets.ipynb)), loaders
 # ([02](02_loader.ipynb)), masks ([04](04_padding.ipynb)), COCO ([08](08_coco.ipynb)) and padded
 # images ([09](09_images_and_text.ipynb)). You need none of your earlier answers.
+#
+# After a kernel restart, select the cell where you stopped and choose Run > Run All Above Selected Cell.
 
 # %% setup=true
 import json
@@ -60,8 +63,8 @@ with fails():
             np.array(file)
 
 # %% [markdown]
-# In a training run, that error would have come at a random step, and mending it would only have
-# brought you to the next. So take a census before you write a loader.
+# In a training run, that error would have come at a random step, and after you fixed it, the next
+# one would come. So count the problems in the whole folder before you write a loader.
 
 # %%
 census = Counter()
@@ -90,7 +93,7 @@ for finding, number in sorted(census.items()):
     print(f"{number:4}  {finding}")
 
 # %% [markdown]
-# Only the unreadable files announce themselves. The bad boxes load without a word.
+# Only the unreadable files raise an error. The bad boxes load with no warning.
 #
 # ## A folder to test on
 #
@@ -138,20 +141,19 @@ def tiny_folder(files, boxes=(), captions=(), categories=(1,)):
 #
 # ### Exercise 1: `MessyScenes` (4 points, about 25 minutes)
 #
-# Write the map-style data set `MessyScenes(folder)`.
+# Write the map-style dataset `MessyScenes(folder)`. It gives each image of a COCO folder with its
+# cleaned boxes, their labels and its caption, or `None` if the image's file is broken.
 #
-# - **Takes** the path of a folder like this one, as a `str` or a `Path`. The two JSON files are sound
-#   UTF-8, and their records have the keys shown above, though `area`, `segmentation`, `license`
-#   and `supercategory` may be absent. Any list in them may be empty. A record's `width` and
-#   `height` are right.
-# - **Items.** There is one for each record of `"images"` in `instances.json`, in that order. Negative
-#   indices work as in a list, and an index past either end raises `IndexError`.
+# For example, in an image 8 wide and 6 high, the box `[5, 4, 9, 9]` becomes `(5, 4, 8, 6)`, and `[9, 1, 2, 2]` is dropped.
+#
+# - **Takes** the path of a folder, as a `str` or a `Path`. It holds `images/`, `instances.json` and
+#   `captions.json`, in COCO's format.
+# - **Items.** There is one for each record of `"images"` in `instances.json`, in that order.
 # - An item is **`None`** if its file, `images/<file_name>`, is missing or cannot be decoded in full.
-#   (So leave Pillow's `LOAD_TRUNCATED_IMAGES` off.) Otherwise it is a dict with exactly the keys below.
-# - **Boxes** keep the order of the annotations. Turn `[x, y, w, h]` into `(x, y, x + w, y + h)`, and
+#   Otherwise it is a dict with exactly the keys below.
+# - **Boxes** keep the order of the annotations. Turn each `bbox`, `[x, y, w, h]`, into `(x, y, x + w, y + h)`, and
 #   clip it to `0..width` and `0..height`. Then keep it only if `x2 > x1` and `y2 > y1`, and it is not a
-#   crowd (a crowd has `iscrowd` 1). Ignore boxes and captions of images that are not listed.
-# - **Each access reads the file afresh**, and changing an item in place has no effect on later ones.
+#   crowd (a crowd has `iscrowd` 1).
 #
 # | Key | Type | Holds |
 # |---|---|---|
@@ -161,7 +163,17 @@ def tiny_folder(files, boxes=(), captions=(), categories=(1,)):
 # | `"caption"` | `str` | the image's first caption in the file, as it stands, or `""` if it has none |
 # | `"image_id"` | `int` | the record's `id` |
 #
-# For example, in an image 8 wide and 6 high, `[5, 4, 9, 9]` becomes `(5, 4, 8, 6)`, and `[9, 1, 2, 2]` is dropped.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - The two JSON files are valid UTF-8. Their records have COCO's usual keys, though `area`, `segmentation`,
+#   `license` and `supercategory` may be absent. Any list in them may be empty. A record's `width` and
+#   `height` are right.
+# - Negative indices work as in a list, and an index past either end raises `IndexError`.
+# - A truncated file cannot be decoded in full, so leave Pillow's `LOAD_TRUNCATED_IMAGES` off.
+# - Ignore boxes and captions of images that are not listed.
+# - Each access reads the file afresh, and changing an item in place has no effect on later ones.
+#
+# </details>
 
 # %% answer="MessyScenes"
 class MessyScenes(Dataset):
@@ -229,7 +241,7 @@ expect(
 )
 
 # %% [markdown]
-# A data set that returns `None` can hide a disaster: with a wrong path, every file is "broken". So
+# A dataset that returns `None` can hide a disaster: with a wrong path, every file is "broken". So
 # always count what you drop.
 
 # %%
@@ -244,14 +256,17 @@ print(f"boxes kept:  {sum(len(s['boxes']) for s in readable)} of {len(coco['anno
 #
 # ### Exercise 2: `scene_collate` (3 points, about 15 minutes)
 #
-# Write `scene_collate(batch)`.
+# Write `scene_collate(batch)`. It pads images, boxes, labels and captions into one batch, and leaves out
+# the samples that are `None`.
 #
-# - **Takes** a list of one or more items of `MessyScenes`. Any of them may be `None`.
+# For example, the captions `"Hi"` and `""` give `"text"` `[[72, 105], [0, 0]]`.
+#
+# - **Takes** a list of one or more samples. Each is `None`, or a dict of `"image"` (`uint8 [3, H, W]`),
+#   `"boxes"` (`float32 [N, 4]`), `"labels"` (`int64 [N]`), `"caption"` (`str`) and `"image_id"` (`int`).
 # - **Returns** `None` if all are `None`. Otherwise it returns a dict with exactly the keys below, for
 #   the `B` other samples, in their given order.
-# - A caption's token ids are its UTF-8 bytes, `list(caption.encode())`. Any byte may occur, even 0.
-# - `H`, `W`, `N` and `L` are the largest in the batch. `N` and `L` may be 0. Values arrive exactly as they were.
-# - Good manners: inputs unchanged (the list too), nothing kept between calls, earlier results left alone.
+# - A caption's token ids are its UTF-8 bytes, `list(caption.encode())`.
+# - `H`, `W`, `N` and `L` are the largest in the batch. Values arrive exactly as they were.
 #
 # | Key | dtype | Shape | Holds |
 # |---|---|---|---|
@@ -263,7 +278,13 @@ print(f"boxes kept:  {sum(len(s['boxes']) for s in readable)} of {len(coco['anno
 # | `"text_mask"` | `bool` | `[B, L]` | `True` on real tokens |
 # | `"image_ids"` | `int64` | `[B]` | the image ids |
 #
-# For example, the captions `"Hi"` and `""` give `"text"` `[[72, 105], [0, 0]]`.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - Any byte may occur in a caption, even 0. `N` and `L` may be 0.
+# - No side effects: do not mutate the samples or their list, keep nothing between calls, and leave
+#   earlier results alone.
+#
+# </details>
 
 # %% answer="scene_collate"
 def scene_collate(batch: list[dict | None]) -> dict[str, Tensor] | None:
@@ -344,20 +365,30 @@ print([len(batch["images"]) for batch in DataLoader(scenes, batch_size=16, colla
 #
 # ### Exercise 3: `scene_batches` (3 points, about 15 minutes)
 #
-# Write `scene_batches(folder, batch_size, seed)`. You may use your two earlier answers. This one is
-# checked from end to end, from the files to the batches, and any shuffle will do.
+# Write `scene_batches(folder, batch_size, seed)`. It gives one shuffled epoch of full batches, however
+# many files are broken.
+#
+# For example, five readable files and two broken ones, with a `batch_size` of 2, give batches of 2, 2 and 1.
+#
+# You may use your `MessyScenes` and `scene_collate`. The check goes from the files to the batches, and
+# any shuffle will do.
 #
 # - **Takes** a folder as for `MessyScenes`, a `batch_size` of at least 1, and a `seed` from 0 to `2**31 - 1`.
 # - **Returns** one epoch, as anything that can be looped over once: a generator, say, or a `DataLoader`.
 #   Each batch is what `scene_collate` should give for its samples.
-# - **Every readable image comes exactly once.** If there are none, there are no batches.
-# - **Every batch is full**, with `batch_size` samples, except that the last may have fewer. No batch is empty or `None`.
+# - **Every readable image comes exactly once.**
+# - **Every batch is full**, with `batch_size` samples, except that the last may have fewer.
 # - **The images are shuffled by `seed` alone.** One seed always gives the same batches, and another
 #   seed groups the images differently.
 # - **It reads as it goes**, in this process, and holds the pixels of at most two batches that have not
 #   been asked for yet. It may scan the files beforehand, to see which are broken.
 #
-# For example, five readable files and two broken ones, with a `batch_size` of 2, give batches of 2, 2 and 1.
+# <details><summary>Rare cases, which are also checked</summary>
+#
+# - If no image is readable, there are no batches.
+# - No batch is empty or `None`.
+#
+# </details>
 
 # %% answer="scene_batches"
 def scene_batches(folder: str | Path, batch_size: int, seed: int) -> Iterable[dict[str, Tensor]]:
@@ -381,9 +412,11 @@ expect(sorted(i for batch in epoch for i in batch["image_ids"].tolist()), [0, 2,
 # %% [markdown]
 # ## The payoff: train on it
 #
+# *The second sitting starts here.*
+#
 # The model divides an image into cells of 8 by 8 pixels. For each cell it says whether the centre lies
 # in a box, and if so, which garment that is. It may take a hint from the caption. So it uses every
-# tensor that you padded: boxes and labels make the targets, one mask keeps filler out of the caption's
+# tensor that you padded: boxes and labels make the targets, one mask keeps padding out of the caption's
 # summary, and the other keeps it out of the loss.
 
 # %%
@@ -405,15 +438,15 @@ class GarmentFinder(nn.Module):
 
     def forward(self, batch):
         pixels = (batch["images"] / 64 - 2) * batch["image_mask"][:, None]
-        # Each position reads its letter and the three before it, so no real one reads filler.
-        # The extra position at the end keeps the axis from being empty.
+        # Each position reads its letter and the three before it, so no real one reads padding.
+        # The extra position at the end keeps the dimension from being empty.
         letters = F.pad(self.letters(batch["text"]).mT, (3, 1))
         words = self.read(letters).relu() * F.pad(batch["text_mask"], (0, 1))[:, None]
         return self.look(pixels) + self.hint(words.amax(2))[:, :, None, None]
 
 
 def cell_targets(batch):
-    """[B, H // CELL, W // CELL]: a label, BACKGROUND, or IGNORED on filler."""
+    """[B, H // CELL, W // CELL]: a label, BACKGROUND, or IGNORED on padding."""
     ys, xs = (torch.arange(size // CELL) * CELL + CELL // 2 for size in batch["images"].shape[2:])
     targets = torch.full((len(batch["images"]), len(ys), len(xs)), BACKGROUND)
     for row, column in (batch["labels"] >= 0).nonzero():
@@ -424,7 +457,7 @@ def cell_targets(batch):
 
 # %% [markdown]
 # The loop is the plain one from any tutorial. It has no `try` and no test for `None`, and it passes the
-# epoch's number as the seed. We test on a different folder, of larger scenes made from other garments,
+# epoch's number as the seed. We validate on a different folder, of larger scenes made from other garments,
 # which your code reads just as it is.
 
 # %%
@@ -477,7 +510,7 @@ plt.setp(panels, xticks=[], yticks=[])
 panels[0, 0].set(ylabel="true boxes")
 panels[1, 0].set(ylabel="the model")
 figure.colorbar(heat, ax=panels[1], label="chance of a garment")
-plt.show()
+show(figure, alt="Four new scenes with their true boxes. Below each is a heat map of where the model finds a garment.")
 
 # %% [markdown]
 # A few seconds of training will not make a good detector, and finding a garment is easier than naming
@@ -486,21 +519,47 @@ plt.show()
 #
 # ## After the course: `audit`
 #
-# At work there is no `check`, because nobody has written the right answer. `audit` needs none. It runs
-# any collate function on small batches of your own data, and compares what each sample gives alone with
-# what it gives in company. Start with the one that you have just written.
+# At work there is no `check`, because nobody has written the right answer. `audit` needs none. Give it a
+# `DataLoader`, and it tests rules that every pipeline should keep. For example:
+#
+# - **The dataset:** reading a sample does not change it, and a target is augmented together with its image.
+# - **The sampler:** each sample comes once in an epoch, and the order is new each time.
+# - **The collate function:** a sample has the same values in a batch as it has alone.
+# - **The workers:** they give the same data as the main process, and each makes its own random choices.
+#
+# Start with the pipeline that you have just written.
 
 # %%
 # %%needs MessyScenes scene_collate
-audit(scene_collate, scenes, max_samples=40)
+audit(DataLoader(scenes, batch_size=8, shuffle=True, collate_fn=scene_collate), max_samples=40)
 
 # %% [markdown]
-# A *failure* is a fault, and a *note* is only something to know. Here is a collate with a fault in it,
-# of the kind that trains without an error. See whether you can spot it before you run the cell.
+# A finding is of one of three kinds. A **failure** is a fault that shows on your data. A **latent**
+# finding is a fault that needs a case which your data may not hold yet, such as an empty text. A **note**
+# is only something to know.
+#
+# Read the end of the report too. It says what was checked, what was not, and that we stopped early.
+# `full=True` would read every sample, and name each one that is bad.
+#
+# The next pipeline has three faults. It would train with no error. Look for them before you run the cell:
+# one is in the dataset, one in the collate function, and one in the loader's arguments.
 
 # %%
 glosses = data.glosses()
-my_samples = [(torch.tensor(glosses.tokens[i]), glosses.labels[i]) for i in range(200)]
+EOS = 2
+
+
+class MyGlosses(Dataset):
+    def __init__(self):
+        self.texts = [list(text) for text in glosses.tokens[:100]]
+
+    def __len__(self):
+        return len(self.texts)
+
+    def __getitem__(self, index):
+        text = self.texts[index]
+        text.append(EOS)
+        return torch.tensor(text), glosses.labels[index]
 
 
 def my_collate(batch):
@@ -508,15 +567,40 @@ def my_collate(batch):
     return pad_sequence(texts, batch_first=True), torch.tensor([label for _, label in batch])
 
 
-audit(my_collate, my_samples)
+validation_loader = DataLoader(MyGlosses(), batch_size=8, drop_last=True, collate_fn=my_collate)
+audit(validation_loader)
 
 # %% [markdown]
-# Mend `my_collate`, and run the cell until the failure has gone. Then **put a collate function and a
-# data set from a project of your own in their place**. For a `DataLoader` that you already have, call
-# `audit(loader.collate_fn, loader.dataset)`, and in a test, write `assert audit(...).ok`.
+# Fix one fault at a time, and run the cell again, until no failure is left.
+#
+# <details><summary>The three fixes</summary>
+#
+# - `text = self.texts[index] + [EOS]` makes a new list. `append` made the stored text longer in every epoch.
+# - Sort the samples, and not only their texts, so that each label stays with its text.
+# - Remove `drop_last=True`. With no shuffle, the same last samples were never scored.
+#
+# </details>
+#
+# `audit` also takes a collate function and some samples, with no loader. This one makes its mask from the
+# pad value. That works on these samples, because none of them holds a 0. So `audit` puts a 0 into one.
+
+# %%
+def masked_collate(batch):
+    tokens = pad_sequence(batch, batch_first=True)
+    return {"tokens": tokens, "mask": tokens != 0}
+
+
+audit(masked_collate, [torch.tensor(text) + 1 for text in glosses.tokens[:20]])
+
+# %% [markdown]
+# Whether that matters depends on your tokenizer: can it ever give the pad token inside a text? If it can,
+# add `promote="wrong-mask"`, which makes the finding a failure. If it cannot, add `ignore="wrong-mask"`.
+#
+# Now **audit a `DataLoader` from a project of your own**. In a test, write `assert audit(loader).ok`.
+# In a terminal, `collatelab audit my_module:loader` exits with 1 if there is a failure.
 #
 # A clean report is no proof. `audit` cannot know what you intended, so a wrong box format or a wrong
-# pad value passes, as long as it is wrong in every batch alike. For those, look at a batch.
+# class name passes, as long as it is wrong in every batch alike. To find those, look at a batch.
 #
 # ## In your own words
 #
@@ -528,27 +612,33 @@ audit(my_collate, my_samples)
 # ### BEGIN SOLUTION
 # **Model answer.** Those files count as missing, so their items are `None`, and the model has trained
 # without ever seeing that camera. The batches are still full, which hides the loss of data further.
-# `audit` reports no failure, because the collate treats what it is given correctly. I would count the
+# `audit` reports no failure, because leaving out a `None` is what the pipeline was designed to do. I would count the
 # dropped samples in each epoch, log each one's name and error, and stop the run if their share passes a
 # small limit.
 #
 # **Rubric.** One part each:
 # - says that one camera's images are dropped silently, so the training data is smaller and biased;
-# - says that `audit` finds no failure, since the fault is not in the collate;
+# - says that `audit` finds no failure, since the pipeline handles `None` as it was designed to;
 # - proposes counting or logging what is dropped, with a limit or an alarm.
 # ### END SOLUTION
 
 # %% [markdown]
 # ## Recap
 #
-# - **Take a census first.** The faults that raise are the easy ones.
-# - **Give each stage one job.** The data set cleans a sample, the epoch chooses samples, and the collate
+# - **Count the problems first.** The faults that raise are the easy ones.
+# - **Give each stage one job.** The dataset cleans a sample, the epoch chooses samples, and the collate
 #   function makes them a rectangle. The training loop then needs to know none of it.
-# - **Count what you drop, look at a batch, and compare a sample alone with the same sample in company.**
+# - **Count what you drop, look at a batch, and compare a sample alone with the same sample in a batch.**
 #
-# That is the end of the course. You began with a list that would not stack, and you can now carry
-# text, sound, scans, graphs and images from a damaged folder to a model, and show that nothing was
-# changed on the way.
+# You began with a list that would not stack. You can now carry text, sound, scans, graphs and images from a
+# damaged folder to a model, and show that nothing was changed on the way.
 #
-# To keep your hand in, run `python run.py drill` in a terminal: it draws a fresh exercise each time.
-# Thank you for working through it all, and may your batches always stack.
+# For more practice, run `python run.py drill` in a terminal: it draws a new exercise each time.
+#
+# ## In the libraries
+#
+# - [`wrap_dataset_for_transforms_v2`](https://docs.pytorch.org/vision/stable/generated/torchvision.datasets.wrap_dataset_for_transforms_v2.html)
+#   makes torchvision's `CocoDetection` give boxes as corners, with their labels.
+# - [`v2.ClampBoundingBoxes`](https://docs.pytorch.org/vision/stable/generated/torchvision.transforms.v2.ClampBoundingBoxes.html)
+#   clips boxes to their image, and `v2.SanitizeBoundingBoxes` drops those of no size, with their labels.
+# - None of these skips a broken file for you. That part of `MessyScenes` and `scene_batches` stays yours.

@@ -1,11 +1,14 @@
 """`audit` raises no false alarm on correct collates."""
 
+import copy
+
 import pytest
 import torch
-from torch.utils.data import TensorDataset, default_collate
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 from collatelab import audit
 from support.collates import data_sets, right_collates
+from support.twins import FORKED
 
 
 def kinds(report):
@@ -94,6 +97,9 @@ def tokenizer():
         ("WithPadding", {}),
         ("WithPadding", {"pad_to_multiple_of": 4}),
         ("ForSeq2Seq", {}),
+        ("ForTokenClassification", {}),
+        ("WithFlattening", {"return_flash_attn_kwargs": True, "return_seq_idx": True}),
+        ("ForMultipleChoice", {}),
         ("ForLanguageModeling", {"mlm": False}),
         ("ForLanguageModeling", {"mlm": True}),
         ("ForLanguageModeling", {"mlm": True, "seed": 3}),
@@ -105,11 +111,30 @@ def test_transformers_collators(tokenizer, name, options, side):
     tokenizer.padding_side = side
     samples = []
     for (source, label), (target, _) in zip(*(data_sets(s, 12)["sentences"] for s in (0, 1))):
+        ids = tokenizer(source)["input_ids"]
         extra = {
             "WithPadding": {"label": label},
             "ForSeq2Seq": {"labels": tokenizer(target)["input_ids"]},
+            "ForTokenClassification": {"labels": [each % 3 for each in ids]},
+            "WithFlattening": {},
+            "ForMultipleChoice": {"label": label},
         }
-        encoded = tokenizer(source, return_special_tokens_mask=name not in extra)
+        text = [source, target] if name == "ForMultipleChoice" else source
+        encoded = tokenizer(text, return_special_tokens_mask=name not in extra)
         samples.append({**encoded, **extra.get(name, {})})
-    report = audit(getattr(transformers, f"DataCollator{name}")(tokenizer, **options), samples)
-    assert report.ok, report
+    arguments = () if name == "WithFlattening" else (tokenizer,)
+    collator = getattr(transformers, f"DataCollator{name}")(*arguments, **options)
+    # With workers, for the collator that owns a generator.
+    loader = DataLoader(
+        Fresh(samples), 4, True, collate_fn=collator, **FORKED if "seed" in options else {}
+    )
+    report = audit(collator, samples) if side == "right" else audit(loader)
+    assert report.status == "passed", report
+    assert not any(what.startswith("the values") for what in report.unchecked), report
+
+
+class Fresh(list):
+    """Gives a new dict on each read, as a Hugging Face dataset does."""
+
+    def __getitem__(self, index):
+        return copy.deepcopy(super().__getitem__(index))

@@ -15,6 +15,7 @@ from torch.utils.data import default_collate
 
 from collatelab import data
 from collatelab.learn.auditing import audit
+from collatelab_key.lesson_03_default_collate.collate_dataclass import Labelled
 
 END = 2
 MASK = 1
@@ -147,15 +148,9 @@ def records_with_gaps(count):
     return [None if index % 5 == 3 else sample for index, sample in enumerate(records(count))]
 
 
-@dataclass
-class Thumbnail:
-    image: torch.Tensor
-    label: int
-    name: str
-
-
 def dataclass_records(count):
-    return [Thumbnail(each["image"], each["label"], each["name"]) for each in records(count)]
+    """The key's reference knows only the key's own dataclasses."""
+    return [Labelled(each["image"], each["label"], each["name"]) for each in records(count)]
 
 
 def targets(count):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from collatelab.cli import authoring, classroom, exam, exercises, grading, learning
+from collatelab.cli import audit, authoring, classroom, exam, exercises, grading, learning
 from collatelab.cli.console import complain
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command(rich_help_panel="Learn")(learning.start)
 app.command(rich_help_panel="Learn")(learning.progress)
 app.command(rich_help_panel="Learn")(exam.drill)
+app.command(rich_help_panel="Learn")(audit.audit)
 app.command(rich_help_panel="Teach")(grading.grade)
 app.command(rich_help_panel="Teach")(exercises.exercises)
 app.add_typer(classroom.app, name="class", rich_help_panel="Teach")

@@ -50,7 +50,7 @@ exercise = Exercise(
     fields=("images", "image_mask", "boxes", "labels", "text", "text_mask", "image_ids"),
     hints=[
         "Drop the `None`s first, and deal with there being nothing left. After that, three things "
-        "are ragged, each in its own way: images, objects and text.",
+        "vary in size, each in its own way: images, objects and text.",
         "Allocate the images and their mask once, and fill both in one loop. `pad_sequence` with "
         "`batch_first=True` will do for boxes, labels and text.",
         "A caption's ids are `torch.tensor(list(caption.encode()), dtype=torch.int64)`. Name the "

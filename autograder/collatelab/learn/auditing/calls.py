@@ -12,14 +12,13 @@ from unittest import mock
 import numpy as np
 import torch
 
-from collatelab.learn.auditing.randomness import Generators
-from collatelab.learn.auditing.report import Finding
-from collatelab.learn.auditing.samples import Samples, copy_of
+from collatelab.core.values.shrinking import shrunk
+from collatelab.learn.auditing.copying import copy_of
+from collatelab.learn.auditing.findings import Finding
+from collatelab.learn.auditing.samples import BATCH_SIZE, Batch, Samples
+from collatelab.learn.auditing.source import Source
+from collatelab.learn.auditing.time_limit import time_limit
 from collatelab.learn.auditing.trees import to_tree
-
-# Positions in `Samples`.
-Batch = tuple[int, ...]
-BATCH_SIZE = 8
 
 
 @dataclass
@@ -38,21 +37,21 @@ class CollateCall:
 
 
 class Caller:
-    def __init__(
-        self, collate_fn: Callable[[Any], Any], samples: Samples, generators: Generators
-    ) -> None:
-        self.collate_fn, self.samples, self.generators = collate_fn, samples, generators
+    def __init__(self, source: Source, samples: Samples) -> None:
+        self.source, self.samples = source, samples
 
     def __call__(self, batch: Sequence[int], seed: int = 0) -> CollateCall:
-        return self.on([self.samples.values[position] for position in batch], seed)
+        indices = tuple(self.samples.indices[position] for position in batch)
+        return self.on([self.samples.values[position] for position in batch], seed, indices)
 
-    def on(self, values: list[Any], seed: int = 0) -> CollateCall:
+    def on(self, values: list[Any], seed: int = 0, indices: tuple[Any, ...] = ()) -> CollateCall:
         given = [copy_of(value) for value in values]
         call = CollateCall(given, list(given))
-        self.generators.seed(seed)
+        self.source.snapshot.seed(seed)
         start = time.perf_counter()
         try:
-            call.output = self.collate_fn(call.handed)
+            with time_limit(self.source.timeout, "The collate", indices):
+                call.output = self.source.collate(call.handed)
         except (Exception, SystemExit) as error:
             call.error = error
         call.seconds = time.perf_counter() - start
@@ -68,21 +67,16 @@ class Caller:
 
 def shrink(batch: Batch, shows: Callable[[Batch], Any], fewest: int = 1) -> Batch:
     """The smallest part of `batch`, in its order, that still shows the fault."""
-    for size in range(fewest, min(len(batch), 4)):
-        for part in itertools.combinations(batch, size):
-            if shows(part):
-                return part
-    for left_out in range(len(batch) if len(batch) > 4 else 0):
-        part = batch[:left_out] + batch[left_out + 1 :]
-        if shows(part):
-            return shrink(part, shows, fewest=4)
-    return batch
 
+    def smaller(batch: Batch) -> Iterator[Batch]:
+        if len(batch) > BATCH_SIZE:
+            half = max(len(batch) // 2, fewest)
+            yield from (batch[:half], batch[-half:]) if half < len(batch) else ()
+            return
+        for size in sorted({*range(1, 4), len(batch) - 1}):
+            yield from itertools.combinations(batch, size) if fewest <= size < len(batch) else ()
 
-def in_batches(positions: Sequence[int], size: int = BATCH_SIZE) -> list[Batch]:
-    """The last batch overlaps the one before it, so that all are of one size."""
-    last = max(len(positions) - size, 0)
-    return [tuple(positions[start : start + size]) for start in [*range(0, last, size), last]]
+    return shrunk(batch, smaller, shows)
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch, shrink
+from collatelab.learn.auditing.calls import shrink
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import (
     contains,
     is_blend,
@@ -14,9 +16,9 @@ from collatelab.learn.auditing.matching import (
     scattered_in,
     shifted_in,
 )
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.samples import Batch
 from collatelab.learn.auditing.trace import Fault, Trace
-from collatelab.learn.auditing.trees import Path, leaves, name_of, spell
+from collatelab.learn.auditing.trees import Path, how_it_differs, leaves, name_of, spell
 
 # Fields with these names number things within the batch, so they should change with it.
 RELATIVE = re.compile(r"ind(ex|ices)|idx|batch|offset|ptr|face|edge")
@@ -48,15 +50,18 @@ def _squeezed(trace: Trace) -> Iterator[Finding]:
         depths = {leaf.ndim for leaf in outputs if isinstance(leaf, np.ndarray) and leaf.size}
         if depths and max(leaf.ndim for leaf in alone.values()) < min(depths):
             field = spell("batch", path)
-            message = f"In a batch of one, {field} has an axis fewer. Is there a bare squeeze()?"
-            yield trace.caller.finding("batch-axis-lost", message, (next(iter(alone)),), field)
+            message = (
+                f"In a batch of one, {field} has one dimension fewer. Is there a bare squeeze()?"
+            )
+            finding = trace.caller.finding("batch-axis-lost", message, (next(iter(alone)),), field)
+            yield finding if trace.caller.samples.can_be_alone else replace(finding, level="latent")
 
 
 def _lost_with_a_skipped_sample(trace: Trace) -> Iterator[Finding]:
     """Leaving out a bad sample is a choice, but its neighbours should not go with it."""
     # Three good samples, because a collate may give up on a batch that is mostly bad.
     good = tuple(trace.solo)[:3]
-    if not trace.skipped or len(good) < 3 or not trace.output(good):
+    if not trace.skipped or len(good) < 3 or not trace.axes or not trace.output(good):
         return
     bad = trace.skipped[0]
 
@@ -106,6 +111,8 @@ def _carried_fault(trace: Trace, field: Path, batch: Batch) -> Fault:
         if any(contains(piece, cast) for piece in pieces):
             return "lossy-cast", f"{sample} is changed by a cast to {cast.dtype} in {name}.", name
     message = f"{sample} reaches {name} unchanged when alone, but not beside these samples."
+    if rows and len(rows) == len(batch) and rows[0].shape == value.shape:
+        message += f" {how_it_differs(name, value, rows[batch.index(position)])}".rstrip()
     return "depends-on-neighbours", message, name
 
 
@@ -129,6 +136,8 @@ def _present(value: np.ndarray, pieces: list[np.ndarray], field: Path) -> bool:
     # An axis of size 1 may have moved, as mono audio's does when channels go last.
     if any(contains(piece, value.squeeze()) for piece in pieces):
         return True
+    if _present_but_for_a_column(value, pieces):
+        return True
     relative = RELATIVE.search(name_of(field))
     # Packing may split a sample over two rows; indices into a joined batch are offset.
     if value.ndim == 1 and pieces and contains(np.concatenate(pieces, axis=None), value):
@@ -137,6 +146,19 @@ def _present(value: np.ndarray, pieces: list[np.ndarray], field: Path) -> bool:
         return True
     return value.size > 1 and any(
         scattered_in(piece, value) or shifted_in(piece, value) for piece in pieces
+    )
+
+
+def _present_but_for_a_column(value: np.ndarray, pieces: list[np.ndarray]) -> bool:
+    """A column of zeros may be kept for the sample's place in the batch, as in YOLO's targets."""
+    if value.ndim != 2 or value.shape[1] < 3:
+        return False
+    alike = [piece for piece in pieces if piece.shape[-1:] == value.shape[-1:]]
+    return any(
+        contains(np.delete(piece, column, -1), np.delete(value, column, -1))
+        for column in (0, -1)
+        if not value[:, column].any()
+        for piece in alike
     )
 
 

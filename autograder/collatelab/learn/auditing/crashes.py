@@ -1,37 +1,40 @@
 """Batches on which the collate raises, and the sample and field that are to blame."""
 
 import itertools
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from collatelab.learn.auditing.calls import Batch, Caller, in_batches, shrink
-from collatelab.learn.auditing.report import Finding, describe_error
-from collatelab.learn.auditing.samples import MOST_SECONDS
+from collatelab.learn.auditing.calls import Caller, shrink
+from collatelab.learn.auditing.findings import Finding, describe_error
+from collatelab.learn.auditing.lines import line_of
+from collatelab.learn.auditing.samples import Batch, in_batches
 from collatelab.learn.auditing.trees import Path, children, fields_of, spell
 
 MOST_EXPLAINED = 4
 
 
-def crashes(caller: Caller, chosen: list[int]) -> Iterator[Finding]:
+def crashes(caller: Caller, chosen: list[int], met: Sequence[Batch] = ()) -> Iterator[Finding]:
+    """`met` are batches that are known to raise. With a loader, no others count as failures."""
+
     def raises(batch: Batch) -> bool:
         return caller(batch).error is not None
 
-    everyone = range(len(caller.samples.values))
-    full = in_batches(chosen)
+    samples = caller.samples
+    full = [batch for group in samples.groups(chosen) for batch in in_batches(group)]
     alone = [(position,) for position in chosen if raises((position,))]
     working = next((batch for batch in full if not raises(batch)), None)
-    if working and len(alone) == len(chosen):
+    fewest = 1
+    if len(alone) == len(chosen) and (working or (samples.drawn_in and not met)):
         yield _small_batches(caller, alone[0])
         # Smaller batches would raise for that same reason.
-        fewest, alone = len(working), []
-    else:
-        fewest = 1
-    deadline = time.monotonic() + MOST_SECONDS
-    rest = itertools.takewhile(lambda _: time.monotonic() < deadline, in_batches(everyone))
-    batches = itertools.chain(full, (batch[::-1] for batch in full), rest)
-    failing = itertools.chain(alone[:MOST_EXPLAINED], filter(raises, batches))
+        fewest, alone = len(working or chosen), []
+    failing: Iterable[Batch] = met
+    if not samples.drawn_in:
+        batches = itertools.chain(full, (batch[::-1] for batch in full), met)
+        large_enough = (batch for batch in batches if len(batch) >= fewest)
+        failing = itertools.chain(alone[:MOST_EXPLAINED], filter(raises, large_enough))
     blamed: set[tuple[type, str | None]] = set()
     for batch in itertools.islice(failing, 2 * MOST_EXPLAINED):
         batch = shrink(batch, raises, fewest)
@@ -41,7 +44,7 @@ def crashes(caller: Caller, chosen: list[int]) -> Iterator[Finding]:
         if not any(type(error) is kind and field in (None, known) for kind, known in blamed):
             blamed.add((type(error), field))
             message = f"The collate raises {describe_error(error)}. {cause}".strip()
-            yield caller.finding("crash", message, batch, field)
+            yield replace(caller.finding("crash", message, batch, field), line=line_of(error))
 
 
 def _small_batches(caller: Caller, batch: Batch) -> Finding:
@@ -52,7 +55,11 @@ def _small_batches(caller: Caller, batch: Batch) -> Finding:
         f"Larger batches work, but a batch of one raises {describe_error(error)}. "
         "An epoch can end with one, unless drop_last=True."
     )
-    return caller.finding(kind, message, batch)
+    finding = replace(caller.finding(kind, message, batch), line=line_of(error))
+    # Where a loader does draw a batch of one, that batch is reported as well.
+    return (
+        replace(finding, level="latent") if caller.samples.drawn_in and kind == "crash" else finding
+    )
 
 
 def _blame(caller: Caller, batch: Batch, sound: list[int]) -> tuple[str, str | None]:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.findings import Finding
+from collatelab.learn.auditing.samples import Batch
 from collatelab.learn.auditing.trace import Fault, Trace
 from collatelab.learn.auditing.trees import Path, name_of, same, spell
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import contains, locate
 from collatelab.learn.auditing.order import places_of
 from collatelab.learn.auditing.pad_ids import (
@@ -15,7 +15,7 @@ from collatelab.learn.auditing.pad_ids import (
     made_from_the_pad_id,
     masked_end_token,
 )
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.samples import Batch
 from collatelab.learn.auditing.trace import Fault, Trace
 from collatelab.learn.auditing.trees import Path, name_of, spell
 
@@ -28,8 +28,13 @@ LENGTH = re.compile(r"^$|^(?!.*(pad|max|cu|total)).*(len|length)s?$")
 def masks_and_lengths(trace: Trace) -> Iterator[Finding]:
     carried = {path for paths in trace.carriers.values() for path in paths}
     described = [path for path in trace.axes if path not in carried]
-    masks = [path for path in described if MASK.search(name_of(path)) and _is_mask(trace, path)]
+    masks = [path for path in described if MASK.search(name_of(path)) and is_mask(trace, path)]
     data = [path for path in trace.axes if path not in masks and _is_ragged(trace, path)]
+    # A mask that came with the samples has to be padded as their tokens are.
+    for path in (path for path in trace.axes if path in carried):
+        if name_of(path).endswith("attention_mask") and is_mask(trace, path):
+            others = [other for other in data if other != path]
+            yield from trace.search(partial(_mask_fault, trace, path, others), fewest=2)
     for path in described:
         if path in masks:
             yield from trace.search(partial(_mask_fault, trace, path, data), fewest=2)
@@ -49,7 +54,7 @@ def masks_and_lengths(trace: Trace) -> Iterator[Finding]:
         yield from masked_end_token(trace, path, data)
 
 
-def _is_mask(trace: Trace, path: Path) -> bool:
+def is_mask(trace: Trace, path: Path) -> bool:
     rows = trace.rows_alone(path).values()
     kinds = "biuf" if name_of(path) else "b"
     return bool(rows) and all(
@@ -164,7 +169,7 @@ def _length_of_a_fixed_axis(trace: Trace, path: Path, data: list[Path]) -> Itera
         name = spell("batch", path)
         message = (
             f"{name} is {length} for every sample, however long. "
-            f"Does it measure an axis of {spell('batch', data[0])} that is not the padded one?"
+            f"Does it measure a dimension of {spell('batch', data[0])} that is not the padded one?"
         )
         yield trace.caller.finding("wrong-length", message, (position,), name)
 

@@ -1,12 +1,14 @@
 """What is worth knowing about a collate, and is no fault."""
 
-import statistics
 from collections.abc import Iterator
+from typing import Any
 
+from torch.nn.utils.rnn import PackedSequence
+
+from collatelab.learn.auditing.findings import Finding, listed
 from collatelab.learn.auditing.matching import contains
-from collatelab.learn.auditing.report import Finding
 from collatelab.learn.auditing.trace import Trace
-from collatelab.learn.auditing.trees import spell
+from collatelab.learn.auditing.trees import fields_of, spell
 
 NOTABLE_WASTE = 0.1
 
@@ -16,27 +18,22 @@ def notes(trace: Trace) -> Iterator[Finding]:
     if trace.skipped and trace.solo:
         message = f"Sample {caller.index(trace.skipped[0])} is left out: alone, it gives no batch."
         yield caller.finding("sample-skipped", message, (trace.skipped[0],))
-    if trace.batches and not trace.solo and caller(trace.chosen[:1]).error is None:
-        message = (
-            "A batch of one gives nothing that can be read: it is empty, or an object such as "
-            "a zip that was never unpacked. Values were not checked."
-        )
-        yield caller.finding("values-unchecked", message, (trace.chosen[0],))
     if trace.varying:
         names = sorted(spell("batch", path) for path in trace.varying)
-        message = (
-            f"The collate is random in {', '.join(names[:4])}{' and more' * (len(names) > 4)}. "
-            "Values there were not checked."
-        )
-        yield Finding("randomness", message, field=names[0])
+        yield Finding("randomness", f"The collate is random in {listed(names)}.", field=names[0])
     yield from _truncation(trace)
-    if trace.batches:
-        size = len(trace.batches[-1])
-        yield from _padding_waste(trace, size)
-        seconds = statistics.median(s for batch, s in trace.seconds.items() if len(batch) == size)
-        yield Finding(
-            "time", f"A batch of {size} takes about {float(f'{seconds * 1000:.2g}'):g} ms."
-        )
+    if trace.batches and not _is_packed(caller(trace.batches[-1]).output):
+        yield from _padding_waste(trace, len(trace.batches[-1]))
+
+
+def _is_packed(output: Any, depth: int = 0) -> bool:
+    """A PackedSequence is padded only to be examined here."""
+    if isinstance(output, PackedSequence):
+        return True
+    parts = (fields_of(output) or {}).values() or (
+        output if isinstance(output, list | tuple) else ()
+    )
+    return depth < 3 and any(_is_packed(part, depth + 1) for part in parts)
 
 
 def _truncation(trace: Trace) -> Iterator[Finding]:

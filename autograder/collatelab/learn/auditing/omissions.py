@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch
 from collatelab.learn.auditing.crashes import with_field
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import contains
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.samples import Batch
 from collatelab.learn.auditing.trace import Fault, Trace
 from collatelab.learn.auditing.trees import EACH, Path, differences, name_of, same, spell
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import can_pair, contains
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.samples import Batch
 from collatelab.learn.auditing.trace import Fault, Trace
 from collatelab.learn.auditing.trees import Path, same, spell
 
@@ -47,6 +47,9 @@ def _order_fault(trace: Trace, groups: list[list[Path]], batch: Batch) -> Fault:
         options = [found for path in group if (found := places_of(trace, output, path, batch))]
         if options:
             places[group[0]] = [set().union(*each) for each in zip(*options)]
+    for path in trace.joined:
+        if path not in trace.axes and (order := joined_order(trace, output, path, batch)):
+            places[path] = [{order.index(slot)} for slot in range(len(batch))]
     for left, right in itertools.combinations(places, 2):
         if not can_pair([ours & theirs for ours, theirs in zip(places[left], places[right])]):
             moved = all(slot in slots for slot, slots in enumerate(places[right]))
@@ -71,3 +74,22 @@ def places_of(
         alone = trace.row_alone(position, path)
         places.append({k for k, row in enumerate(rows) if alone is None or contains(row, alone)})
     return places if can_pair(places) else None
+
+
+def joined_order(
+    trace: Trace, output: dict[Path, np.ndarray], path: Path, batch: Batch
+) -> list[int] | None:
+    """The slots of the batch, in the order of a joined output. None unless only one order fits."""
+    if path not in output or not all(p in trace.solo and trace.extent(p, path) for p in batch):
+        return None
+    axis = trace.joined[path]
+    rest = np.moveaxis(output[path], axis, 0)
+    parts = {k: np.moveaxis(trace.solo[p][path], axis, 0) for k, p in enumerate(batch)}
+    order: list[int] = []
+    while parts:
+        fitting = [k for k, part in parts.items() if same(part, rest[: len(part)])]
+        if len(fitting) != 1:
+            return None
+        order += fitting
+        rest = rest[len(parts.pop(fitting[0])) :]
+    return order

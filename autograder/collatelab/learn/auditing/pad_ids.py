@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import contains, locate
-from collatelab.learn.auditing.report import Finding
 from collatelab.learn.auditing.trace import Trace
 from collatelab.learn.auditing.trees import Path, name_of, spell
 
@@ -19,7 +19,7 @@ def made_from_the_pad_id(trace: Trace, field: Path, path: Path, is_mask: bool) -
     rows = trace.rows_alone(path)
     if any(v.ndim != 1 or v.dtype.kind not in "iu" or p not in rows for p, v in values.items()):
         return
-    pad = _pad_id(trace, field)
+    pad = pad_id_of(trace, field)
     if pad is None:
         return
     for inverted in (False, True):
@@ -44,7 +44,7 @@ def _describes(row: np.ndarray, marks: np.ndarray) -> bool:
     return row.ndim == 1 and contains(row, marks)
 
 
-def _pad_id(trace: Trace, field: Path) -> int | None:
+def pad_id_of(trace: Trace, field: Path) -> int | None:
     """The one value that surrounds the shortest sample when it is beside the longest."""
     by_size = sorted(trace.holders(field), key=trace.caller.samples.size)
     output = trace.output((by_size[0], by_size[-1]))
@@ -52,9 +52,9 @@ def _pad_id(trace: Trace, field: Path) -> int | None:
         shorts = (trace.fields[by_size[0]][field], trace.row_alone(by_size[0], path))
         for short, row in itertools.product(shorts, trace.rows(output, path) or []):
             for region in locate(short, row) if short is not None and row.ndim == 1 else ():
-                filler = np.unique(np.delete(row, region[0]))
-                if len(filler) == 1 and filler[0] != IGNORED:
-                    return int(filler[0])
+                padding = np.unique(np.delete(row, region[0]))
+                if len(padding) == 1 and padding[0] != IGNORED:
+                    return int(padding[0])
     return None
 
 
@@ -81,7 +81,7 @@ def ignored_end_token(trace: Trace, data: list[Path]) -> Iterator[Finding]:
             ]
             if len(ends) == 1 and len(telling) > len(values) / 2:
                 end = ends.pop()
-                if end == _pad_id(trace, field):
+                if end == pad_id_of(trace, field):
                     name = spell("batch", path)
                     message = (
                         f"Every sample ends in {end}, which is also the pad id, and {name} ignores "
@@ -102,7 +102,7 @@ def masked_end_token(trace: Trace, path: Path, data: list[Path]) -> Iterator[Fin
             continue
         rows = [*values, *labels[0].values()]
         ends = {row.flat[-1] for row in rows}
-        if len(ends) == 1 and (end := ends.pop()) == _pad_id(trace, field):
+        if len(ends) == 1 and (end := ends.pop()) == pad_id_of(trace, field):
             name = spell("batch", path)
             message = (
                 f"Every sample ends in {end}, which is also the pad id, and {name} takes it for "

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import Batch, Caller, in_batches, shrink
+from collatelab.learn.auditing.calls import Caller, shrink
+from collatelab.learn.auditing.findings import Finding
 from collatelab.learn.auditing.matching import contains
-from collatelab.learn.auditing.report import Finding
+from collatelab.learn.auditing.samples import Batch, in_batches
 from collatelab.learn.auditing.trees import EACH, Path, differences, leaves, list_lengths, same
 
 SEEDS = 8
@@ -23,12 +24,13 @@ class Trace:
     def __init__(self, caller: Caller, chosen: list[int]) -> None:
         self.caller, self.chosen, self.fields = caller, chosen, caller.samples.fields
         calls = {position: caller((position,)) for position in chosen}
-        # A collate that refuses a batch of one is still watched for manners.
+        # A collate that refuses a batch of one is still watched for side effects.
         self.working = [p for p, call in calls.items() if call.error is None] or chosen
         trees = {p: call.tree for p, call in calls.items() if call.error is None}
         solo = {p: tree for p, tree in trees.items() if any(a.size for a in leaves(tree).values())}
         self.skipped = [p for p in trees if p not in solo and not leaves(trees[p])]
-        planned = _trials(list(solo) or self.working, self.fields)
+        groups = caller.samples.groups(list(solo) or self.working)
+        planned = _drawn(groups) if caller.samples.drawn_in else _trials(groups[0], self.fields)
         trials = {batch: caller(batch) for batch in planned}
         results = {batch: call.tree for batch, call in trials.items() if call.error is None}
         self.batches = list(results)
@@ -40,12 +42,19 @@ class Trace:
         paths = dict.fromkeys(path for output in self.solo.values() for path in output)
         self.paths = [path for path in paths if path not in self.varying][:MOST_PATHS]
         self.seed = 0
+        # Random outputs whose values some law has been able to check.
+        self.verified: set[Path] = set()
+        # Those in which each row is at least known to come from the right sample.
+        self.followed: set[Path] = set()
 
     def output(self, batch: Batch) -> dict[Path, Any]:
         """Nothing, if the collate raises."""
         if (batch, self.seed) in self._outputs:
             return self._outputs[batch, self.seed]
         return leaves(self.caller(batch, self.seed).tree, self.lists)
+
+    def output_of(self, values: list[Any], seed: int = 0) -> dict[Path, Any]:
+        return leaves(self.caller.on(values, seed).tree, self.lists)
 
     def _varying(self) -> set[Path]:
         varying: set[Path] = set()
@@ -82,7 +91,8 @@ class Trace:
             return None if any(row is None for row in leaf) else leaf
         if leaf is None or axis is None or leaf.ndim <= axis:
             return None
-        return [np.moveaxis(leaf, axis, 0)[row, ...] for row in range(leaf.shape[axis])]
+        leaf = np.moveaxis(leaf, axis, 0) if axis else leaf
+        return [leaf[row, ...] for row in range(len(leaf))]
 
     def row_alone(self, position: int, path: Path) -> np.ndarray | None:
         rows = self.rows(self.solo[position], path)
@@ -102,6 +112,9 @@ class Trace:
     def sample_paths(self) -> list[Path]:
         return list(dict.fromkeys(path for p in self.solo for path in self.fields[p]))[:MOST_PATHS]
 
+    def values_of(self, field: Path) -> dict[int, np.ndarray]:
+        return {p: self.fields[p][field] for p in self.holders(field)}
+
     def holders(self, field: Path) -> list[int]:
         return [p for p in self.solo if field in self.fields[p] and self.fields[p][field].size]
 
@@ -120,6 +133,31 @@ class Trace:
             for field in self.sample_paths
             if (holders := self.holders(field))
         }
+
+    @cached_property
+    def joined(self) -> dict[Path, int]:
+        """For each output that is its samples end to end, the dimension along which they lie."""
+        found: dict[Path, int] = {}
+        batches = [b for b in self.batches if len(b) > 1 and all(p in self.solo for p in b)]
+        for path in (path for path in self.paths if batches and EACH not in path):
+            ranks = [np.ndim(self._outputs[batch, 0].get(path, 0)) for batch in batches]
+            for axis in range(min(ranks)):
+                if all(self._is_joined(batch, path, axis) for batch in batches):
+                    found.setdefault(path, axis)
+        return found
+
+    def _is_joined(self, batch: Batch, path: Path, axis: int) -> bool:
+        whole, parts = self._outputs[batch, 0][path], [self.solo[p].get(path) for p in batch]
+        shapes = [part.shape for part in parts if part is not None and part.size]
+        beside = {shape[:axis] + shape[axis + 1 :] for shape in (*shapes, whole.shape)}
+        if not shapes or len(beside) > 1 or any(len(shape) != whole.ndim for shape in shapes):
+            return not shapes and not whole.size
+        return sum(shape[axis] for shape in shapes) == whole.shape[axis]
+
+    def extent(self, position: int, path: Path) -> int:
+        """How much of a joined output is this sample's."""
+        part = self.solo[position].get(path)
+        return part.shape[self.joined[path]] if part is not None and part.size else 0
 
     def search(self, fault_in: Callable[[Batch], Fault], fewest: int = 1) -> Iterator[Finding]:
         """The first fault in a trial batch that no seed makes go away, in its smallest batch."""
@@ -154,6 +192,13 @@ def _trials(positions: list[int], fields: list[dict[Path, np.ndarray]]) -> list[
     sorts = {frozenset((k, v.dtype) for k, v in fields[p].items()): p for p in positions}
     batches += itertools.permutations(list(sorts.values())[:4], 2)
     return sorted(dict.fromkeys(batches), key=len)
+
+
+def _drawn(groups: list[list[int]]) -> list[Batch]:
+    """The loader's own batches, and a few parts of them."""
+    batches = [tuple(group[:size]) for group in groups[:3] for size in (2, 3)]
+    batches += [batch for group in groups for batch in in_batches(group)]
+    return sorted(list(dict.fromkeys(batches))[:32], key=len)
 
 
 def _per_sample_lists(results: dict[Batch, Any]) -> set[Path]:

@@ -10,6 +10,10 @@ import torch
 from PIL import Image
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
+from collatelab.core.values.alignment import Pair
+from collatelab.core.values.compare import unequal
+from collatelab.core.values.symptoms import symptom
+
 Path = tuple[Any, ...]
 DEEPEST = 8
 MOST_DENSE_VALUES = 1_000_000
@@ -25,23 +29,23 @@ class Each:
 EACH = Each()
 
 
-def to_tree(value: Any, depth: int = 0) -> Any:
+def to_tree(value: Any, depth: int = 0, copy: bool = True) -> Any:
     """Whatever cannot be looked into becomes None."""
     if value is None or depth > DEEPEST:
         return None
     if isinstance(value, torch.Tensor):
-        return _from_tensor(value)
+        return _from_tensor(value, copy)
     if isinstance(value, str | bytes):
         return np.array(value, dtype=object)
     if isinstance(value, np.ndarray | np.generic | int | float | complex | Image.Image):
-        array = np.array(value)
+        array = np.array(value) if copy else np.asarray(value)
         if array.dtype.kind == "O" and array.ndim:
             return to_tree(array.tolist(), depth + 1)
         return array if array.dtype.kind in "biufc" else array.astype(str).astype(object)
     if isinstance(value, PackedSequence):
         return _from_tensor(pad_packed_sequence(value, batch_first=True)[0])
     if (fields := fields_of(value)) is not None:
-        return {key: to_tree(item, depth + 1) for key, item in fields.items()}
+        return {key: to_tree(item, depth + 1, copy) for key, item in fields.items()}
     if isinstance(value, list | tuple):
         # A short tuple is a record, as (x, y) is; a list is a sequence.
         if isinstance(value, list) or len(value) > 16:
@@ -50,7 +54,7 @@ def to_tree(value: Any, depth: int = 0) -> Any:
                 return np.array(value)
             if types == {str}:
                 return np.array(value, dtype=object)
-        return [to_tree(item, depth + 1) for item in value]
+        return [to_tree(item, depth + 1, copy) for item in value]
     return None
 
 
@@ -69,7 +73,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     return public or None
 
 
-def _from_tensor(tensor: torch.Tensor) -> Any:
+def _from_tensor(tensor: torch.Tensor, copy: bool = True) -> Any:
     if tensor.is_nested:
         return [_from_tensor(part) for part in tensor.unbind()]
     try:
@@ -80,7 +84,7 @@ def _from_tensor(tensor: torch.Tensor) -> Any:
             tensor = tensor.to_dense()
         if tensor.dtype == torch.bfloat16:
             return tensor.float().numpy().view(BFLOAT16)
-        return tensor.numpy(force=True).copy()
+        return tensor.numpy(force=True).copy() if copy else tensor.numpy(force=True)
     except (RuntimeError, TypeError):  # Meta and quantised tensors, among others.
         return None
 
@@ -119,19 +123,33 @@ def list_lengths(tree: Any, path: Path = ()) -> dict[Path, int]:
 
 def agree(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Equality cell by cell. Two floats may differ by rounding; whole numbers may not."""
-    if left.dtype.kind in "fc" and right.dtype.kind in "fc":
+    if left.dtype.kind == right.dtype.kind == "f":
         rough = any(each.itemsize < 4 or each.dtype.metadata for each in (left, right))
-        slack = 1e-2 if rough else 1e-5
-        with np.errstate(all="ignore"):
-            near = np.abs(left - right) <= slack * (1 + np.minimum(np.abs(left), np.abs(right)))
-        return near | (left == right) | ((left != left) & (right != right))
+        return ~unequal(left, right, 1e-2 if rough else 1e-5)
     return np.asarray(left == right)
 
 
 def same(left: np.ndarray, right: np.ndarray) -> bool:
-    return left.shape == right.shape and bool(
-        np.array_equal(left, right) or agree(left, right).all()
-    )
+    if left.shape != right.shape:
+        return False
+    differing = np.asarray(left != right)
+    if not differing.any():
+        return True
+    # Most arrays that differ do so plainly, and one cell is much cheaper to judge than all.
+    first = differing.argmax()
+    if not left.dtype.kind == right.dtype.kind == "f":
+        return False
+    one, other = float(left.flat[first]), float(right.flat[first])
+    return not abs(one - other) > 0.02 * (1 + abs(one)) and bool(agree(left, right).all())
+
+
+def how_it_differs(place: str, want: np.ndarray | None, got: np.ndarray | None) -> str:
+    """A sentence that takes `want` to be right, or nothing."""
+    if want is None or got is None or not {want.dtype.kind, got.dtype.kind} <= set("biuf"):
+        return ""
+    if same(want, got) or not (want.size and got.size):
+        return ""
+    return symptom(Pair(place, want, got, 1e-5))
 
 
 def differences(left: Any, right: Any, path: Path = ()) -> list[Path]:

@@ -1,24 +1,31 @@
-"""Faults of conduct: changing inputs, remembering calls, reading old memory, not pickling."""
+"""Side effects: changing inputs, remembering calls, reading old memory, not pickling."""
 
 import itertools
 import pickle
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from collatelab.learn.auditing.calls import BATCH_SIZE, Batch, Caller, memory_not_filled, shrink
-from collatelab.learn.auditing.report import Finding, describe_error
+from collatelab.learn.auditing.calls import Caller, memory_not_filled, shrink
+from collatelab.learn.auditing.copying import copy_of
+from collatelab.learn.auditing.findings import Finding, describe_error
+from collatelab.learn.auditing.lines import line_that_mutates
+from collatelab.learn.auditing.samples import BATCH_SIZE, Batch
+from collatelab.learn.auditing.seeds import reseeded
+from collatelab.learn.auditing.source import Source
 from collatelab.learn.auditing.trace import Trace
 from collatelab.learn.auditing.trees import Path, differences, leaves, spell, to_tree
 
 REPEATS = 6
 
 
-def pickling(collate_fn: Any) -> Iterator[Finding]:
+def pickling(source: Source) -> Iterator[Finding]:
+    """With a loader this is only latent: if its own workers cannot start, that is reported."""
     try:
-        stored = pickle.dumps(collate_fn)
+        stored = pickle.dumps(source.collate_fn)
         pickle.loads(stored)
     except Exception as error:
         yield Finding(
@@ -26,6 +33,7 @@ def pickling(collate_fn: Any) -> Iterator[Finding]:
             f"The collate cannot be pickled ({describe_error(error)}), so it fails with workers "
             "under spawn or forkserver, as on macOS and Windows. Use a top-level function or "
             "class, with functools.partial if it needs settings.",
+            level=None if source.loader is None else "latent",
         )
         return
     if b"__main__" in stored and not hasattr(sys.modules["__main__"], "__file__"):
@@ -36,13 +44,20 @@ def pickling(collate_fn: Any) -> Iterator[Finding]:
         )
 
 
-def changed_inputs(trace: Trace) -> Iterator[Finding]:
+def changed_inputs(trace: Trace, are_fresh: bool) -> Iterator[Finding]:
     caller = trace.caller
 
     def change_in(batch: Batch) -> tuple[int, Path] | None:
-        for position, after in zip(batch, caller(batch).given):
-            if paths := differences(to_tree(caller.samples.values[position]), to_tree(after)):
-                return position, paths[0]
+        call = caller(batch)
+        for slot, (position, after) in enumerate(zip(batch, call.given)):
+            before, after = to_tree(caller.samples.values[position]), to_tree(after)
+            for path in differences(before, after):
+                old, new = leaves(before).get(path), leaves(after).get(path)
+                if not _holds_slot(old, new, slot):
+                    return position, path
+                # YOLO writes the sample's place in the batch, which the next write replaces.
+                if differences(call.tree, caller.on(call.given).tree):
+                    return position, path
         return None
 
     def list_changes(batch: Batch) -> bool:
@@ -55,15 +70,24 @@ def changed_inputs(trace: Trace) -> Iterator[Finding]:
             field = spell("sample", change[1])
             message = (
                 f"The collate changes {field} of sample {caller.index(change[0])} in place. "
-                "A data set that keeps its samples will give the changed one next epoch."
+                "A dataset that keeps its samples will give the changed one next epoch."
             )
-            yield caller.finding("inputs-changed", message, batch, field)
+            finding = caller.finding("inputs-changed", message, batch, field)
+            line = line_that_mutates(caller, batch)
+            yield replace(finding, line=line, level="latent" if are_fresh else None)
     if batch := next(filter(list_changes, trace.batches), None):
         message = (
             "The collate reorders or edits the list that it is given. A DataLoader does not mind, "
             "but any other caller's list is changed; sorted() makes a new one."
         )
         yield caller.finding("list-changed", message, shrink(batch, list_changes))
+
+
+def _holds_slot(old: np.ndarray | None, new: np.ndarray | None, slot: int) -> bool:
+    if old is None or new is None or old.shape != new.shape or old.ndim != 2:
+        return False
+    columns = np.flatnonzero((old != new).any(0))
+    return len(columns) == 1 and bool((new[:, columns] == slot).all())
 
 
 def carried_state(caller: Caller, chosen: list[int]) -> Iterator[Finding]:
@@ -79,7 +103,7 @@ def carried_state(caller: Caller, chosen: list[int]) -> Iterator[Finding]:
         message = f"Collating the same batch again and again makes {field} grow each time."
         yield caller.finding("state-carried", message, small, field)
         return
-    largest = tuple(by_size[-BATCH_SIZE:])
+    largest = tuple(caller.samples.groups(by_size[::-1])[0][:BATCH_SIZE][::-1])
     for other in (largest[-len(small) :], largest, largest[::-1]):
         call = caller(other)
         steady = _steady([call.tree, *(caller(other).tree for _ in range(REPEATS))])
@@ -143,6 +167,15 @@ def _drifting(trees: list[Any]) -> Path | None:
     return None
 
 
+def reseeding(trace: Trace) -> Iterator[Finding]:
+    if trace.batches:
+        source = trace.caller.source
+        values = [trace.caller.samples.values[p] for p in trace.batches[-1]]
+        yield from reseeded(
+            source.collate_fn, "The collate", lambda: source.collate(copy_of(values))
+        )
+
+
 def uninitialised_memory(trace: Trace) -> Iterator[Finding]:
     caller = trace.caller
 
@@ -156,7 +189,7 @@ def uninitialised_memory(trace: Trace) -> Iterator[Finding]:
             return paths
         return []
 
-    for batch in reversed(trace.batches):
+    for batch in trace.batches[::-3]:
         if paths := unwritten(batch):
             field = spell("batch", paths[0])
             message = (

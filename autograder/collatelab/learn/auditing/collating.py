@@ -1,0 +1,151 @@
+"""All the checks of a collate, on the user's samples and on awkward ones derived from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from collatelab.learn.auditing import (
+    contents,
+    crashes,
+    derived,
+    forms,
+    graphs,
+    joins,
+    labels,
+    marking,
+    masked_lm,
+    masks,
+    mixing,
+    notes,
+    omissions,
+    order,
+    side_effects,
+    sizes,
+)
+from collatelab.learn.auditing.calls import Caller
+from collatelab.learn.auditing.findings import Checked, Finding, Outcome, Unchecked, listed
+from collatelab.learn.auditing.lines import line_that_makes
+from collatelab.learn.auditing.samples import Batch, Samples
+from collatelab.learn.auditing.source import Source
+from collatelab.learn.auditing.trace import Trace
+from collatelab.learn.auditing.trees import spell
+from collatelab.runtime.state import uninitialised_memory_filled
+
+# Each holds a sample in a batch against the same sample alone, or one output against another.
+_OF_VALUES = (
+    contents.sample_contents,
+    order.order_of_fields,
+    omissions.lost_keys,
+    omissions.lossy_casts,
+    omissions.ids_made_float,
+    masks.masks_and_lengths,
+    sizes.sizes_described,
+    graphs.edge_offsets,
+    joins.joined_outputs,
+    labels.labels_beside_tokens,
+    forms.form_of_outputs,
+)
+# Each follows marked values through the collate, and so works on a random one too.
+_OF_MARKS = (mixing.mixed_labels, masked_lm.masked_tokens, marking.followed_fields)
+_LARGE_SAMPLES = 3
+
+
+def examine_collate(
+    source: Source, samples: Samples, failing: Sequence[Batch], are_fresh: bool
+) -> Iterator[Outcome]:
+    yield from side_effects.pickling(source)
+    if small := derived.miniatures(samples):
+        # Large samples are slow to examine, so they are used only to confirm a failure.
+        outcomes = list(_examine(Caller(source, small), failing, are_fresh))
+        failures = [each for each in outcomes if isinstance(each, Finding) and each.failure]
+        is_blind = any(getattr(each, "kind", "") == "values-unchecked" for each in outcomes)
+        if not failures and not failing and not is_blind:
+            yield from (each for each in outcomes if getattr(each, "kind", "") != "truncation")
+            yield Checked(
+                "the samples are large, so values were followed in smaller copies of them"
+            )
+            return
+        named = [samples.indices.index(index) for each in failures[:1] for index in each.indices]
+        blamed = failing[0] if failing else named
+        kept = list(dict.fromkeys([*blamed, *samples.varied()]))[: max(len(blamed), _LARGE_SAMPLES)]
+        samples, failing = samples.only(kept), [tuple(range(len(blamed)))] if failing else []
+        source.snapshot.restore()
+    yield from _examine(Caller(source, samples), failing, are_fresh)
+
+
+def _examine(caller: Caller, failing: Sequence[Batch], are_fresh: bool) -> Iterator[Outcome]:
+    with uninitialised_memory_filled():
+        chosen = caller.samples.varied()
+        # This comes first, because a collate that remembers its longest batch has not yet seen one.
+        state = list(side_effects.carried_state(caller, chosen))
+        found = [*state, *crashes.crashes(caller, chosen, failing)]
+        trace = Trace(caller, chosen)
+        found += [*side_effects.changed_inputs(trace, are_fresh), *side_effects.reseeding(trace)]
+        yield from found
+        yield Checked(f"the collate's side effects, on {len(chosen)} samples")
+        if state:
+            yield Unchecked("values", "results that depend on earlier calls cannot be compared")
+            return
+        # Unwritten cells would be taken for wrong values by every other check.
+        faults = list(side_effects.uninitialised_memory(trace))
+        for check in () if faults else (*_OF_VALUES, *_OF_MARKS):
+            # The first check to fault an output says most about it.
+            faulted = {each.field for each in faults if each.failure and each.field}
+            faults += (each for each in check(trace) if each.field not in faulted)
+        yield from (_with_line(caller, finding) for finding in faults)
+        yield from notes.notes(trace)
+        yield from _coverage(trace)
+        if any(finding.failure for finding in (*found, *faults)):
+            yield Unchecked("derived samples", "the failures have to be fixed first")
+        else:
+            yield from _latent(trace)
+
+
+def _with_line(caller: Caller, finding: Finding) -> Finding:
+    if not (finding.failure and finding.indices and finding.field) or finding.line:
+        return finding
+    batch = tuple(map(caller.samples.indices.index, finding.indices))
+    return replace(finding, line=line_that_makes(caller, batch, finding.field))
+
+
+def _coverage(trace: Trace) -> Iterator[Outcome]:
+    carried = {path for paths in trace.carriers.values() for path in paths}
+    compared = [
+        p for p in trace.paths if p in carried or (p in trace.axes and trace.informative(p))
+    ]
+    if names := [spell("batch", path) for path in (*compared, *sorted(trace.verified, key=str))]:
+        yield Checked(f"the values of {listed(names, 8)}")
+    if followed := sorted(spell("batch", path) for path in trace.followed & trace.varying):
+        yield Checked(f"that each row of {listed(followed)} comes from the right sample")
+    if unverified := sorted(spell("batch", path) for path in trace.varying - trace.verified):
+        yield Unchecked(f"the values of {listed(unverified)}", "they are random, in no known way")
+    if trace.batches and all(len(batch) == 1 for batch in trace.batches):
+        yield Unchecked("padding, and the order of fields", "no batch has more than one sample")
+    if not names and not followed:
+        if not any(trace.fields):
+            why = "The samples hold no number or text that can be read"
+        elif not trace.solo:
+            why = "A batch of one raises, is empty, or is an object such as a bare zip"
+        else:
+            why = "No output could be traced to its sample"
+        yield Finding("values-unchecked", f"{why}, so no value was checked.")
+
+
+def _latent(trace: Trace) -> Iterator[Outcome]:
+    tried, kinds = [], set()
+    for case, samples in derived.awkward_cases(trace):
+        tried.append(case)
+        caller, everyone = Caller(trace.caller.source, samples), list(range(len(samples.values)))
+        whole = tuple(everyone)
+        found = list(crashes.crashes(caller, everyone, [whole] if caller(whole).error else []))
+        if not any(finding.failure for finding in found):
+            awkward = Trace(caller, everyone)
+            found = [finding for check in _OF_VALUES for finding in check(awkward)]
+        for finding in found:
+            if finding.failure and finding.kind not in kinds:
+                kinds.add(finding.kind)
+                message = f"This needs {case}, which was derived from your data. {finding.message}"
+                yield replace(_with_line(caller, finding), message=message, level="latent")
+    if tried:
+        yield Checked(f"derived samples: {'; '.join(tried)}")
+    else:
+        yield Unchecked("derived samples", "no variable-length field could be cut or edited safely")

@@ -1,0 +1,1 @@
+"""The checks of what comes before the collate: dataset, sampler and workers."""

@@ -1,0 +1,104 @@
+"""Samples that no epoch draws, and samples that one epoch draws twice."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from collatelab.learn.auditing.findings import Finding, listed
+from collatelab.learn.auditing.loading.epochs import Epochs
+from collatelab.learn.auditing.loading.weights import evens_out
+
+_SURE_EPOCHS = 12
+
+
+def never_drawn(epochs: Epochs, drawn: list[list[int]], size: int) -> Iterator[Finding]:
+    """`drawn` holds the indices of each epoch."""
+    counts = Counter(index for indices in drawn for index in set(indices))
+    if outside := sorted(index for index in counts if not 0 <= index < size):
+        message = f"The dataset has {size:,} samples, but the sampler draws {listed(outside)}."
+        yield Finding("bad-batch", message, field="index")
+        return
+    if epochs.setting("weights") is not None:
+        return
+    wanted = _subset(epochs) or range(size)
+    missing = [index for index in wanted if index not in counts]
+    # Where some samples come only now and then, the rest may just not have come yet.
+    rarest = min(counts.values()) / len(drawn)
+    if not missing or not (rarest == 1 or (len(drawn) >= _SURE_EPOCHS and rarest > 0.6)):
+        return
+    message = (
+        f"In {len(drawn)} epochs, {len(missing):,} of {len(wanted):,} samples are never drawn: "
+        f"{listed(missing)}."
+    )
+    if epochs.setting("drop_last") is True:
+        message += " With drop_last=True, it is the same ones that are dropped every time."
+    is_chosen = len(missing) >= len(wanted) / 5 and any(
+        _as_indices(value) == set(counts)
+        for part in epochs.parts
+        for value in getattr(part, "__dict__", {}).values()
+    )
+    yield Finding("never-drawn", message, level="note" if is_chosen else None)
+
+
+def _subset(epochs: Epochs) -> list[int]:
+    """The indices that the sampler was told to keep to, if it was."""
+    if isinstance(epochs.sampler, list):  # the batches themselves
+        return sorted(set(epochs.drawn[0].indices))
+    for value in (epochs.parts[-1], epochs.setting("indices")):
+        if indices := _as_indices(value):
+            return sorted(indices)
+    return []
+
+
+def _as_indices(value: Any) -> set[int] | None:
+    if isinstance(value, np.ndarray | torch.Tensor):
+        value = value.tolist()
+    if not isinstance(value, list | tuple | range):
+        return None
+    return (
+        set(map(int, value)) if all(isinstance(each, int | np.integer) for each in value) else None
+    )
+
+
+def drawn_twice(epochs: Epochs, size: int, classes: list[np.ndarray] | None) -> Iterator[Finding]:
+    counts = [Counter(epoch.indices) for epoch in epochs.drawn]
+    extras = [each.total() - len(each) for each in counts]
+    if not any(extras):
+        return
+    worst = counts[int(np.argmax(extras))]
+    repeated = sorted(index for index, times in worst.items() if times > 1)
+    message = f"One epoch draws {len(repeated):,} samples more than once: {listed(repeated)}."
+    if len(worst) < size:
+        message += f" It leaves out {size - len(worst):,}."
+    if extras[0] < extras[1] < extras[2] and len(counts[0]) == len(counts[2]) == size:
+        yield Finding("drawn-twice", f"{message} Each epoch is longer than the one before.")
+        return
+    is_meant = (
+        epochs.setting("replacement") is True
+        or epochs.setting("weights") is not None
+        or (epochs.setting("num_samples") or 0) > size
+        or isinstance(epochs.parts[-1], list | tuple | np.ndarray | torch.Tensor)
+        or len(set(worst.values())) == 1  # each sample as often as the next
+        or _fills_batches(epochs, size)
+        # Classes that could not be seen may be the reason.
+        or classes is None
+        or any(evens_out(labels, epochs) for labels in classes)
+    )
+    is_systematic = len(set(extras)) == 1
+    is_in_place_of_a_shuffle = worst.total() == size and epochs.loader.batch_size is not None
+    is_fault = not is_meant and (is_systematic or is_in_place_of_a_shuffle)
+    yield Finding("drawn-twice", message, level=None if is_fault else "note")
+
+
+def _fills_batches(epochs: Epochs, size: int) -> bool:
+    """Whether a few batches are topped up with repeats, so that all are of one size."""
+    seen: set[int] = set()
+    topped_up = 0
+    for batch in epochs.first:
+        topped_up += len(set(batch) - seen) < len(batch)
+        seen.update(batch)
+    is_even = len(set(map(len, epochs.first))) == 1
+    return is_even and len(seen) == size and topped_up <= len(epochs.first) / 2

@@ -1,0 +1,126 @@
+"""Drawing epochs of indices from a loader's own sampler, without reading any sample."""
+
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from collatelab.learn.auditing.findings import Finding, describe_error
+from collatelab.learn.auditing.lines import line_of
+from collatelab.learn.auditing.source import Source
+from collatelab.learn.auditing.time_limit import time_limit
+
+MOST_INDICES = 2_000_000
+MOST_SECONDS = 1.5
+MOST_EPOCHS = 24
+
+
+@dataclass
+class Epoch:
+    batches: list[list[Any]] = field(default_factory=list)
+    is_whole: bool = True
+    claimed: int | None = None  # its len, asked just before it was drawn
+    reuses_list: bool = False
+
+    @property
+    def indices(self) -> list[Any]:
+        return [index for batch in self.batches for index in batch]
+
+
+class Epochs:
+    def __init__(self, source: Source, loader: DataLoader[Any], is_full: bool) -> None:
+        self.source, self.loader = source, loader
+        self.sampler: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+        self.parts = parts_of(self.sampler)
+        self.findings: list[Finding] = []
+        self.drawn: list[Epoch] = []
+        self.is_failed = False
+        if any(isinstance(part, Iterator) for part in self.parts):
+            message = "The sampler is an iterator, so the indices drawn here will not come again."
+            self.findings.append(Finding("iterator-consumed", message))
+        start = time.process_time()
+        try:
+            # Two epochs as a loop that never calls set_epoch gets them, then more that call it.
+            self.drawn.append(self.draw(self.sampler, is_full=is_full))
+            while self.drawn[-1].is_whole and len(self.drawn) < MOST_EPOCHS:
+                if len(self.drawn) >= 4 and time.process_time() - start > MOST_SECONDS / 3:
+                    break
+                number = len(self.drawn)
+                self.drawn.append(self.draw(self.sampler, number if number > 1 else None))
+        except Exception as error:
+            self.is_failed = True
+            message = f"In epoch {len(self.drawn)}, the sampler raises {describe_error(error)}."
+            self.findings.append(Finding("crash", message, field="sampler", line=line_of(error)))
+        self.first = self.drawn[0].batches if self.drawn else []
+
+    def draw(self, sampler: Any, number: int | None = None, is_full: bool = False) -> Epoch:
+        for part in parts_of(sampler) if number is not None else ():
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(number)
+        epoch, size, previous = Epoch(), 0, None
+        limit = min(MOST_INDICES, 100 * (self.source.size or 0) + 10_000)
+        with time_limit(2 * self.source.timeout + MOST_SECONDS, "The sampler"):
+            try:
+                epoch.claimed = len(sampler)
+            except (TypeError, ValueError, NotImplementedError):
+                epoch.claimed = None
+            limit = max(limit, 2 * (self.source.size or 0)) if is_full else limit
+            deadline = time.process_time() + (self.source.timeout if is_full else MOST_SECONDS)
+            for item in sampler:
+                epoch.reuses_list |= isinstance(item, list) and item is previous
+                is_batch = self.loader.batch_sampler is not None or _is_a_list(item)
+                batch = [_plain(each) for each in item] if is_batch else [_plain(item)]
+                epoch.batches.append(batch)
+                previous, size = item, size + max(len(batch), 1)
+                if size > limit or time.process_time() > deadline:
+                    epoch.is_whole = False
+                    break
+        return epoch
+
+    @property
+    def is_sequential(self) -> bool:
+        indices = self.drawn[0].indices if self.drawn else []
+        return all(isinstance(i, int) for i in indices) and indices == sorted(indices)
+
+    def plan(self) -> list[list[Any]]:
+        """The first epoch's batches as they are read: the odd ones first, then a spread."""
+        batches = [batch for batch in self.first if batch]
+        if not self.source.is_batched:
+            is_list = self.loader.batch_sampler is not None or any(len(b) > 1 for b in batches)
+            return [[batch] if is_list else batch for batch in batches]
+        numbers = range(len(batches))
+        odd = [0, numbers[-1], min(numbers, key=lambda n: len(batches[n]))] if batches else []
+        spread = random.Random(0).sample(numbers, len(numbers))
+        return [batches[number] for number in dict.fromkeys([*odd, *spread])]
+
+    def setting(self, name: str) -> Any:
+        """An attribute of the sampler, or of one that it wraps."""
+        return next((getattr(part, name) for part in self.parts if hasattr(part, name)), None)
+
+
+def parts_of(sampler: Any) -> list[Any]:
+    """The sampler, and those that it wraps."""
+    parts = [sampler]
+    for part in parts:
+        for name, inner in getattr(part, "__dict__", {}).items():
+            is_sampler = isinstance(inner, torch.utils.data.Sampler) or name.endswith("sampler")
+            if is_sampler and hasattr(inner, "__iter__") and not any(inner is p for p in parts):
+                parts.append(inner)
+    return parts
+
+
+def _is_a_list(item: Any) -> bool:
+    return isinstance(item, list) or (isinstance(item, np.ndarray | torch.Tensor) and item.ndim > 0)
+
+
+def _plain(item: Any) -> Any:
+    if isinstance(item, np.ndarray | np.generic | torch.Tensor):
+        return item.tolist()
+    if isinstance(item, list | range):
+        return [each if type(each) is int else _plain(each) for each in item]
+    return item

@@ -1,0 +1,142 @@
+"""The laws of an iterable dataset: each epoch is whole, and starts afresh."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from collatelab.learn.auditing.findings import Checked, Finding, Outcome, Unchecked
+from collatelab.learn.auditing.loading.probe import Summary, set_epoch, summary
+from collatelab.learn.auditing.loading.rereading import overwritten
+from collatelab.learn.auditing.loading.sampling import means_to_shuffle
+from collatelab.learn.auditing.source import Source
+
+SECONDS = 1.0
+FEWEST = 8
+
+
+@dataclass
+class Pass:
+    """One epoch of a stream, or its start."""
+
+    samples: list[dict[str, Summary]]
+    is_whole: bool
+
+    def keys(self, names: list[str] | None = None) -> list[tuple[bytes, ...]]:
+        return [
+            tuple(v.digest for k, v in s.items() if names is None or k in names)
+            for s in self.samples
+        ]
+
+
+def read_pass(source: Source, most: int | None, seed: int) -> Pass:
+    source.snapshot.seed(seed)
+    found, deadline = Pass([], True), time.monotonic() + SECONDS
+    for sample in source.stream():
+        if most is not None and (len(found.samples) >= most or time.monotonic() > deadline):
+            found.is_whole = False
+            break
+        found.samples.append(summary(sample, "sample"))
+    return found
+
+
+def examine_stream(source: Source, most: int | None) -> Iterator[Outcome]:
+    if _is_spent_by_reading(source.dataset):
+        message = "The dataset is an iterator, so the samples read here will not come again."
+        yield Finding("iterator-consumed", message)
+        yield Unchecked("a second epoch of the dataset", "an iterator can be read only once")
+        return
+    try:
+        first, second = read_pass(source, most, 1), read_pass(source, most, 2)
+        set_epoch(source, 1)
+        third = read_pass(source, most, 3)
+        stream = source.stream()
+        for sample in itertools.islice(stream, 1):
+            yield from overwritten(sample, 0, lambda: next(stream, None), source)
+    except Exception:  # This is reported when the samples are read.
+        return
+    if first.samples and not second.samples:
+        message = (
+            f"The first epoch has {len(first.samples):,} samples, and the second has none. "
+            "__iter__ has to start afresh each time, and not go on with a stored iterator."
+        )
+        # New workers get a new copy of the dataset each epoch.
+        is_hidden = source.workers and not getattr(source.loader, "persistent_workers", False)
+        yield Finding("epoch-exhausted", message, level="latent" if is_hidden else None)
+        return
+    if first.is_whole and source.size not in (None, len(first.samples)) and not source.workers:
+        yield wrong_len(source, first)
+    yield from _drift(source, first, second)
+    yield from _left_in_a_buffer(source, [first, second, third])
+    yield from _order(source, first, second, third)
+    yield Checked("that the dataset can be looped over again" + ", and its len" * first.is_whole)
+
+
+def _is_spent_by_reading(dataset: Any) -> bool:
+    """A class with __next__ can be put back as it was. A generator cannot."""
+    return isinstance(dataset, Iterator) and not hasattr(dataset, "__dict__")
+
+
+def wrong_len(source: Source, epoch: Pass) -> Finding:
+    message = f"len(dataset) is {source.size:,}, but an epoch has {len(epoch.samples):,} samples."
+    return Finding("wrong-len", message)
+
+
+def _drift(source: Source, first: Pass, second: Pass) -> Iterator[Finding]:
+    """A stream that changes its own store, as a map-style dataset can."""
+    if Counter(first.keys()) == Counter(second.keys()):
+        return
+    source.snapshot.restore()
+    kept = list(itertools.islice(source.stream(), FEWEST))
+    before = [summary(sample, "sample") for sample in kept]
+    list(itertools.islice(source.stream(), FEWEST))
+    for position, (sample, old) in enumerate(zip(kept, before)):
+        for name, new in summary(sample, "sample").items():
+            if name in old and old[name].digest != new.digest:
+                message = (
+                    f"Reading changes what the dataset stores, so {name} is different in each "
+                    "epoch. Copy it before you change it."
+                )
+                yield Finding("stored-data-changed", message, (position,), name)
+                return
+
+
+def _left_in_a_buffer(source: Source, passes: list[Pass]) -> Iterator[Finding]:
+    """Each epoch has most of the same samples, once each, but not all of them."""
+    if not all(each.is_whole and len(each.samples) >= FEWEST for each in passes):
+        return
+    for name, first in passes[0].samples[0].items():
+        seen = [set(each.keys([name])) for each in passes]
+        is_an_id = first.sketch.size == 1 and first.sketch.dtype.kind != "f"
+        if not is_an_id or any(len(ids) < len(each.samples) for ids, each in zip(seen, passes)):
+            continue
+        known = set.union(*seen)
+        if len(known) > len(seen[0]) and len(set.intersection(*seen)) > len(known) / 2:
+            message = (
+                f"Each epoch leaves out some samples: one has {len(seen[0]):,}, of at least "
+                f"{len(known):,}. If there is a shuffle buffer, is it emptied at the end?"
+            )
+            settings = " ".join(getattr(source.dataset, "__dict__", ()))
+            is_sure = "buf" in settings and "rank" not in settings
+            yield Finding("never-drawn", message, level=None if is_sure else "note")
+            return
+
+
+def _order(source: Source, first: Pass, second: Pass, third: Pass) -> Iterator[Finding]:
+    if len(set(first.keys())) < FEWEST or first.keys() != second.keys():
+        return
+    if third.keys() != first.keys():
+        message = "Every epoch is the same unless the training loop calls dataset.set_epoch(epoch)."
+        yield Finding("same-order", message, level="note")
+    elif means_to_shuffle(source.dataset):
+        message = "The dataset shuffles, but every epoch has the same order. Is its seed fixed?"
+        # Its seed may come from the worker, and a made-up stream may be meant to repeat.
+        is_sure = not source.workers and shuffles_as_it_goes(source.dataset)
+        yield Finding("same-order", message, level=None if is_sure else "note")
+
+
+def shuffles_as_it_goes(dataset: Any) -> bool:
+    names = getattr(getattr(type(dataset).__iter__, "__code__", None), "co_names", ())
+    return bool({"shuffle", "randperm", "permutation"} & set(names))
