@@ -2,6 +2,7 @@
 
 python run.py start                          open the course
 python run.py ARGS...                        run `collatelab ARGS...`
+python run.py shell                          a shell with `collatelab` and `jupyter` on its PATH
 python run.py test [--full] [PYTEST ARGS]    lint, types and tests
 """
 

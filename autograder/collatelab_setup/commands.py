@@ -1,6 +1,7 @@
-"""The two things that run.py runs: the `collatelab` command, and the project's checks."""
+"""What run.py runs: the `collatelab` command, a shell, or the project's checks."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,10 +17,11 @@ _EXTRAS = {"start": {"libraries"}, "test": {"dev", "libraries"}}
 
 
 def main(arguments: list[str]) -> int:
-    testing = arguments[:1] == ["test"]
     try:
         set_up(_EXTRAS.get(arguments[0], set()) if arguments else set())
-        return run_checks(arguments[1:]) if testing else run_collatelab(arguments)
+        if arguments[:1] == ["test"]:
+            return run_checks(arguments[1:])
+        return run_shell() if arguments == ["shell"] else run_collatelab(arguments)
     except (SetupError, OSError) as error:
         print(f"Set-up failed. {error}", file=sys.stderr)
         return 1
@@ -31,11 +33,23 @@ def main(arguments: list[str]) -> int:
 def run_collatelab(arguments: list[str]) -> int:
     # -P: a student's random.py in the working directory must not be imported in place of Python's.
     command = [python(), "-P", "-m", "collatelab", *arguments]
+    words = [sys.orig_argv[0], sys.argv[0]]
+    typed = subprocess.list2cmdline(words) if WINDOWS else shlex.join(words)
+    return _hand_over(command, activated() | {"COLLATELAB_TYPED_AS": typed})
+
+
+def run_shell() -> int:
+    shell = os.environ.get("COMSPEC", "cmd.exe") if WINDOWS else os.environ.get("SHELL", "/bin/sh")
+    say("In this shell, `collatelab`, `jupyter` and `nbgrader` work. Type `exit` to leave it")
+    return _hand_over([shell], activated())
+
+
+def _hand_over(command: list[str], variables: dict[str, str]) -> int:
     if not WINDOWS:
-        os.execve(command[0], command, activated())
+        os.execvpe(command[0], command, variables)
     # The console sends Ctrl-C to the child too, and the child decides what it means.
     signal.signal(signal.SIGINT, lambda *_: None)
-    return subprocess.call(command, env=activated())
+    return subprocess.call(command, env=variables)
 
 
 def run_checks(pytest_arguments: list[str]) -> int:

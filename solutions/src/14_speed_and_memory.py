@@ -777,15 +777,15 @@ def as_list_or_stacked(forms):
 
 
 forms = ["warm-up"] + ["64 tensors [32]"] * 8 + ["one tensor [64, 32]"] * 8
-arversions = {form: [] for form in forms}
+arrivals = {form: [] for form in forms}
 sender = DataLoader(forms, collate_fn=as_list_or_stacked, num_workers=1,
                     multiprocessing_context=notebook_context())
 asked = time.perf_counter()
 for form, _ in zip(forms, sender, strict=True):
-    arversions[form].append(time.perf_counter() - asked)
+    arrivals[form].append(time.perf_counter() - asked)
     asked = time.perf_counter()
-for form in list(arversions)[1:]:
-    print(f"{form:20}{1000 * np.median(arversions[form]):7.2f} ms a batch")
+for form in list(arrivals)[1:]:
+    print(f"{form:20}{1000 * np.median(arrivals[form]):7.2f} ms a batch")
 
 # %% [markdown]
 # The cost depends much more on the number of tensors than on the number of bytes. So join the

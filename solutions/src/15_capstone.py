@@ -633,7 +633,7 @@ audit(masked_collate, [torch.tensor(text) + 1 for text in glosses.tokens[:20]])
 # You began with a list that would not stack. You can now carry text, sound, scans, graphs and images from a
 # damaged folder to a model, and show that nothing was changed on the way.
 #
-# For more practice, run `python run.py drill` in a terminal: it draws a new exercise each time.
+# For more practice, run `collatelab drill` in a JupyterLab terminal: it draws a new exercise each time.
 #
 # ## In the libraries
 #

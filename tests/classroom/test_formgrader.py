@@ -13,8 +13,8 @@ pytestmark = needs_chromium
 
 @pytest.fixture
 def server(graded, tmp_path):
-    command = [sys.executable, "-m", "jupyter_server", "--ip=127.0.0.1", "--port=0", "--allow-root"]
-    with jupyter(command, graded, tmp_path) as started:
+    command = [sys.executable, "-m", "collatelab", "class", "mark", graded, "4"]
+    with jupyter([*command, "--no-browser", "--port=0"], tmp_path, tmp_path) as started:
         yield started
 
 
@@ -40,7 +40,7 @@ def test_a_mark_given_in_formgrader_survives_a_regrade(graded, server, tab):
     with gradebook(graded) as book:
         ids = {s: book.find_submission_notebook(LESSON, LESSON, s).id for s in ("s01", "s02")}
 
-    tab.goto(f"{address}/login?next=/formgrader/gradebook/{LESSON}/{LESSON}")
+    tab.goto(address)
     tab.fill("#password_input", token)
     tab.click("#login_submit")
     expect(tab.locator("tbody")).to_contain_text("8 / 14")

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -64,6 +66,12 @@ def test_the_commands_run_as_written(tmp_path, monkeypatch):
     assert read_csv(tmp_path / "grades.csv", "student")["s01"]["score"] == "8"
     assert read_csv(folder / "grades.csv", "student_id")["s01"]["score"] == "8"
     assert (folder / "report.html").exists() and (folder / f"{LESSON}-feedback.zip").exists()
+
+
+def test_a_printed_command_works_as_the_last_one_was_typed(tmp_path):
+    typed = f"{sys.executable} -m collatelab"
+    done = subprocess.run([*typed.split(), "class", "grade", tmp_path], capture_output=True)
+    assert f"`{typed} class init` makes one".encode() in done.stderr
 
 
 def test_the_example_settings_mean_what_they_say(tmp_path):

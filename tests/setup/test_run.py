@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -32,7 +33,8 @@ obey() {
 PYTHON = """obey
 case "$call" in
 *"import torch"*) [ ! -e "${0%/*}/damaged" ];;
-*"-m collatelab"*) pwd -P; echo "${PATH%%:*}"; printf '[%s]' "$@"; exit "${STATUS:-0}";;
+*"-m collatelab"*) pwd -P; echo "${PATH%%:*}"; printf '[%s]' "$@"
+    echo "$COLLATELAB_TYPED_AS" > "$LOG.typed"; exit "${STATUS:-0}";;
 *"pip install"*) echo Collecting;;
 esac
 """
@@ -174,6 +176,18 @@ def test_the_command_gets_its_arguments_folder_and_path_and_gives_its_status(pro
         str(project.venv / "bin"),
         "[-P][-m][collatelab][grade][a class][]",
     ]
+
+
+def test_the_command_knows_how_it_was_typed(project):
+    project.run("progress")
+    typed = (project.folder / "log.typed").read_text()
+    assert shlex.split(typed) == [sys.executable, str(project.root / "run.py")]
+
+
+def test_the_shell_has_the_environment_on_its_path(project):
+    project.script(project.folder / "shell", 'echo "${PATH%%:*}"')
+    output, _ = project.run("shell", SHELL=project.folder / "shell")
+    assert output == f"{project.venv / 'bin'}\n"
 
 
 def test_a_finished_setup_starts_nothing_but_the_command(project):

@@ -89,7 +89,7 @@ def _advice(error: sqlite3.DatabaseError) -> str:
                 "and comments given by hand. With no backup, rename it and grade again, which "
                 "restores all but those."
             )
-    return f"If an older nbgrader made it, run `nbgrader db upgrade`. {keep}"
+    return f"If an older nbgrader made it, run `nbgrader db upgrade` in its folder. {keep}"
 
 
 def create_gradebook(path: Path) -> None:

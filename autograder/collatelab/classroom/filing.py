@@ -116,7 +116,8 @@ class _Filer:
         if not is_asked_for and (not before.key if is_there else before.key == piece.key):
             return OLDER
 
-        digest, refused, files = before.digest, before.refused, {}
+        digest, refused = before.digest, before.refused
+        files: dict[str, bytes] = {}
         if not is_there or piece.content != before.content:
             files, unreadable = attempt.read_files()
             refused = {each.file: each.cause for each in unreadable}

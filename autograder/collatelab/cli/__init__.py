@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from collatelab.cli import audit, authoring, classroom, exam, exercises, grading, learning
-from collatelab.cli.console import complain
+from collatelab.cli.console import complain, program
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
 from collatelab.sandbox.limits import LaunchError
@@ -39,7 +39,7 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="collatelab")
+        app(prog_name=program())
     except (UserError, LaunchError) as error:
         complain(str(error))
         sys.exit(2)

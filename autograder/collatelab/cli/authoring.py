@@ -29,7 +29,8 @@ def new(
     course, (source, key) = new_lesson(folder, name, exercise)
     build_course(course, [name])
     tell(f"The lesson is {source}\nIts key is {key}")
-    tell(f"After each edit, run `collatelab build` and `collatelab verify` in {folder}")
+    ours = f'collatelab --course "{folder}"'
+    tell(f"After each edit, run `{ours} build` and `{ours} verify`.")
 
 
 def build(

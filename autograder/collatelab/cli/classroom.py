@@ -11,6 +11,7 @@ import typer
 from collatelab.cli import exam, handout, markers
 from collatelab.cli.console import progress_bar, tell
 from collatelab.cli.grading import Cluster, Jobs, NoSandbox, Timeout
+from collatelab.cli.servers import Browser, Port, open_formgrader
 from collatelab.core.errors import UserError
 from collatelab.core.files import write_whole
 from collatelab.grading.options import Options, core_count
@@ -180,6 +181,19 @@ def report(
     write_whole(out, report_page(folder, sheets))
     _tell_all(f"{each.settings.name}: {line}" for each in sheets for line in shortfalls(each))
     tell(f"Wrote {out}")
+
+
+@app.command()
+def mark(
+    root: Folder, lesson: AnyLesson = None, browser: Browser = True, port: Port = None
+) -> None:
+    """Open formgrader, to mark written answers, overrule scores and comment."""
+    from collatelab.classroom.publish import current_sheet
+
+    folder = _open(root)
+    names = [current_sheet(folder, each).settings.name for each in folder.all_settings(lesson)]
+    page = f"gradebook/{names[0]}/{names[0]}" if lesson else "gradebook"
+    raise typer.Exit(open_formgrader(folder.root, page, browser, port))
 
 
 app.command()(markers.sheets)

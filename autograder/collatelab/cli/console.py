@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -12,6 +13,20 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from collatelab.learn.cards.text import printable
+
+# Set by run.py, whose users have no `collatelab` on their PATH.
+TYPED_AS = "COLLATELAB_TYPED_AS"
+
+
+def program() -> str:
+    """The command, as the user typed it."""
+    if sys.orig_argv[1:3] == ["-m", "collatelab"]:
+        return " ".join(sys.orig_argv[:3])
+    return os.environ.get(TYPED_AS, "collatelab")
+
+
+def _as_typed(text: str) -> str:
+    return printable(text).replace("`collatelab ", f"`{program()} ")
 
 
 @cache
@@ -24,11 +39,11 @@ def _console(stream: io.TextIOBase) -> Console:
 
 
 def tell(text: str) -> None:
-    _console(sys.stdout).print(printable(text), soft_wrap=True)
+    _console(sys.stdout).print(_as_typed(text), soft_wrap=True)
 
 
 def complain(text: str) -> None:
-    _console(sys.stderr).print(printable(f"Error: {text}"), soft_wrap=True)
+    _console(sys.stderr).print(_as_typed(f"Error: {text}"), soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

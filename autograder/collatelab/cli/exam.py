@@ -68,4 +68,4 @@ def drill(
     path = write_drill(workspace, family, seed)
     start = f'collatelab start "{folder}"' if folder else "collatelab start"
     tell(f"Wrote {path}")
-    tell(f"Open it from JupyterLab's list of files. If JupyterLab is not running: {start}")
+    tell(f"Open it from JupyterLab's list of files. If JupyterLab is not running: `{start}`")

@@ -1,23 +1,17 @@
 """`collatelab start` and `collatelab progress`."""
 
-import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from collatelab.cli.console import progress_bar, table, tell
+from collatelab.cli.servers import Browser, Port, open_lab
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
 from collatelab.course.workspace import default_workspace, fill
 from collatelab.grading.options import Options
 from collatelab.learn.cards.words import points
-
-# They hide nbgrader's buttons, which know nothing of `check`, and open the map as a page.
-_JUPYTER_SETTINGS = Path(__file__).with_name("jupyter")
 
 Workspace = Annotated[Path | None, typer.Argument(help="Your folder. Default: ./workspace.")]
 
@@ -25,8 +19,8 @@ Workspace = Annotated[Path | None, typer.Argument(help="Your folder. Default: ./
 def start(
     folder: Workspace = None,
     lab: Annotated[bool, typer.Option(help="Open JupyterLab, or only copy the lessons.")] = True,
-    browser: Annotated[bool, typer.Option(help="Open a browser, or only print the link.")] = True,
-    port: Annotated[int | None, typer.Option(help="JupyterLab's port.")] = None,
+    browser: Browser = True,
+    port: Port = None,
 ) -> None:
     """Copy the lessons to a workspace, never overwriting your work, and open JupyterLab."""
     workspace = folder or default_workspace()
@@ -35,24 +29,6 @@ def start(
     if lab:
         # With nothing new to show, JupyterLab reopens whatever was open last.
         raise typer.Exit(open_lab(workspace, added[0] if added else "", browser, port))
-
-
-def open_lab(workspace: Path, page: str, browser: bool = True, port: int | None = None) -> int:
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={workspace.resolve()}"]
-    command += [f"--LabApp.default_url=/lab/tree/{page}"] if page else []
-    command += [] if browser else ["--no-browser"]
-    command += [] if port is None else [f"--port={port}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
-        command.append("--allow-root")
-    tell("Starting JupyterLab. Leave this window open; press Ctrl-C twice to stop.")
-    settings = [str(_JUPYTER_SETTINGS), *filter(None, [os.environ.get("JUPYTER_CONFIG_PATH")])]
-    variables = {"PYTHONSTARTUP": str(_JUPYTER_SETTINGS / "kernel_startup.py"), **os.environ}
-    variables["JUPYTER_CONFIG_PATH"] = os.pathsep.join(settings)
-    with subprocess.Popen(command, cwd=workspace, env=variables) as server:
-        # Ctrl-C reaches JupyterLab by itself, and JupyterLab asks before it stops.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda *_: server.terminate())
-        return server.wait()
 
 
 def progress(folder: Workspace = None) -> None:

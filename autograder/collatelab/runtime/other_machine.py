@@ -60,7 +60,8 @@ class _OnTheCpu(TorchFunctionMode):
         if is_moved := _is_gpu(options.get("device")):
             options["device"] = "cpu"
         if func is torch.Tensor.to and (is_moved or any(map(_is_gpu, args))):
-            return func(*("cpu" if _is_gpu(each) else each for each in args), **options).clone()
+            moved: list[Any] = ["cpu" if _is_gpu(each) else each for each in args]
+            return func(*moved, **options).clone()
         return func(*args, **options)
 
 

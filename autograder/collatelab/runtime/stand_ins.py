@@ -18,7 +18,7 @@ __all__ = ["StandInWorker", "stand_in_rank"]
 
 
 class StandInWorker:
-    """Holds a copy of a data set, as a spawned worker would.
+    """Holds a copy of a dataset, as a spawned worker would.
 
         with StandInWorker(dataset, id=0, num_workers=2) as copy:
             print(list(copy))

@@ -148,7 +148,8 @@ def added(fields: Named, given: Named) -> Named:
     "slip",
 )
 def in_order(fields: Named, given: Named) -> Named:
-    return {"result": reference(**given | {"shards": sorted(given["shards"])})}
+    changed: Named = given | {"shards": sorted(given["shards"])}
+    return {"result": reference(**changed)}
 
 
 @exercise.mistake(

@@ -92,14 +92,14 @@ def _data_folders(text: str) -> list[str]:
 
 
 def data_credits(files: Files) -> str:
-    """Only each data set's first paragraph: the rest may give away what a lesson is to find."""
+    """Only each dataset's first paragraph: the rest may give away what a lesson is to find."""
     folders = sorted({name.split("/")[3] for name in files if name.startswith(f"{_DATASETS}/")})
     if not folders:
         return ""
     manual = (paths.DATASETS / "README.md").read_text(encoding="utf-8")
     sources = dict(re.findall(r"^### (\w+)\n\n(.+?)(?:\n\n|\Z)", manual, re.MULTILINE | re.DOTALL))
     return (
-        f"\n## The data\n\nEach data set is in `{_DATASETS}/`, under the licence in its own "
+        f"\n## The data\n\nEach dataset is in `{_DATASETS}/`, under the licence in its own "
         "folder.\nAll were cut down or adapted for this course.\n"
         + "".join(f"\n**{folder}.** {sources[folder]}\n" for folder in folders)
     )

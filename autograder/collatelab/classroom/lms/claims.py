@@ -76,7 +76,7 @@ def _of_one(
         return _addressed(claim, named.members)
     if found.student and found.student not in taken:
         taken.add(found.student)
-        if found.by_name:
+        if found.by_name and claim.attempt:
             claim.attempt.notes.append(f"Matched by name alone, as {sender.person.name}.")
         claim = replace(claim, owners=(found.student,), is_by_name=found.by_name)
         team = next((group for group in groups if found.student in group.members), None)

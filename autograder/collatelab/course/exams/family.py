@@ -28,7 +28,7 @@ class Parameter:
     name: str
     options: Mapping[Any, str]  # each with its words, which complete `sentence`
     mistake: str
-    sentence: str  # "the filler goes {}"
+    sentence: str  # "the padding goes {}"
 
     def words(self, contract: Contract) -> str:
         return self.options[contract[self.name]]

@@ -1,4 +1,4 @@
-"""The course's data sets. `help(data.glosses)` says what a loader returns.
+"""The course's datasets. `help(data.glosses)` says what a loader returns.
 
     text      glosses(), pronunciations(), text_file()
     graphs    molecules()
