@@ -12,6 +12,7 @@
     rescoring                   who moved when the settings changed
     publish                     from results to the gradebook, autograded/ and feedback/
     markers/                    sheets for several markers, and taking their marks back
+    copies/                     possible copies, for the report, and the answers as files
     export, overview            views of the `Sheet` that `publish` returns
     nbgrader_hooks              nbgrader's own commands, through the above
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from collatelab.classroom.copies.case import Case
+from collatelab.classroom.copies.find import possible_copies
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import ClassFolder
 from collatelab.classroom.scoring import Part
@@ -44,6 +46,7 @@ class Overview:
     rarer_mistakes: int
     unnamed: list[tuple[str, ExerciseResult]]  # wrong answers that fit no named mistake, and whose
     notes: dict[str, list[str]]  # by student
+    copies: list[Case]
 
     @property
     def mean(self) -> float:
@@ -83,7 +86,9 @@ def overview_of(sheet: Sheet) -> Overview:
     tallies = [_tally(parts) for parts in by_name.values()]
     common, rarer = mistakes[:_MOST_MISTAKES], len(mistakes[_MOST_MISTAKES:])
     bars = _bars(scores, sheet.max_score)
-    return Overview(sheet, scores, bars, tallies, common, rarer, unnamed, notes)
+    return Overview(
+        sheet, scores, bars, tallies, common, rarer, unnamed, notes, possible_copies(sheet)
+    )
 
 
 def _common(name: str, made: dict[str, ExerciseResult]) -> CommonMistake:

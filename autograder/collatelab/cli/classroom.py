@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collatelab.cli import exam, handout, markers
+from collatelab.cli import copies, exam, handout, markers
 from collatelab.cli.console import progress_bar, tell
 from collatelab.cli.grading import Cluster, Jobs, NoSandbox, Timeout
 from collatelab.cli.servers import Browser, Port, open_formgrader
@@ -198,6 +198,7 @@ def mark(
 
 app.command()(markers.sheets)
 app.command()(markers.take_marks)
+app.command()(copies.answers)
 
 
 @app.command()

@@ -15,6 +15,7 @@ from collatelab.notebook.outline import WEIGHTED_POINT
 from collatelab.notebook.submission.choose import Work
 
 FORMAT = 1
+NOT_AS_DRAWN = "is not the contract drawn for"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def with_contract_notes(work: Work) -> Work:
     if not changed:
         return work
     note = (
-        f"The notebook's text for {', '.join(changed)} is not the contract drawn for "
+        f"The notebook's text for {', '.join(changed)} {NOT_AS_DRAWN} "
         f"{work.student}: it was edited, or is another student's. The drawn contract was graded."
     )
     return replace(work, notes=(*work.notes, note))
