@@ -31,14 +31,15 @@ from collatelab.classroom.copies.statements import read_code
 from collatelab.core.result import ExerciseResult
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
+from collatelab.course.exams.paper import drill_lesson
 from support.wrong_answers import FOLDER, answers_in, verdict
 
-RIGHT = Path(__file__).parents[1] / "tests" / "lessons" / "model_written"
+TESTS = Path(__file__).parents[1] / "tests"
 Answer = tuple[str, str]  # an exercise, and code
 
 
 def right_by_a_model(lesson: Assignment) -> Iterator[Answer]:
-    text = (RIGHT / f"{lesson.name}.py").read_text(encoding="utf-8")
+    text = (TESTS / "lessons" / "model_written" / f"{lesson.name}.py").read_text(encoding="utf-8")
     for node in ast.parse(text).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in lesson.points:
             yield node.name, ast.get_source_segment(text, node) or ""
@@ -140,6 +141,14 @@ def is_hinted(statements: set[tuple[str, ...]], hints: str) -> bool:
     return 2 * quoted >= sum(map(len, statements))
 
 
+def is_exam_answer_listed(path: Path) -> bool:
+    """Each family has one, so there is no pair to compare."""
+    family, seed = path.stem.split("_")
+    drill = drill_lesson(family, int(seed))
+    work = dict.fromkeys(drill.points, path.read_text(encoding="utf-8"))
+    return any(pasted_cases([author("exam", "exam", drill, work, {})], drill))
+
+
 def seconds_for(size: int) -> float:
     lesson, work = catalog.find_lesson(LESSON), [answers(number) for number in range(size)]
     start = time.process_time()
@@ -157,6 +166,8 @@ def main() -> None:
     for path in sorted((FOLDER / "tuned").glob("*.toml")):
         for title, holds in measure(catalog.find_lesson(path.stem), options.show):
             outcomes[title].append(holds)
+    exam_answers = (TESTS / "exam" / "model_written").glob("*.py")
+    outcomes["Answers taken for the solution"] += map(is_exam_answer_listed, exam_answers)
     for title, found in sorted(outcomes.items()):
         print(f"{title:52}{sum(found):4} of {len(found):4} {sum(found) / len(found):7.1%}")
 

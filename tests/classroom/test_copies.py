@@ -32,7 +32,7 @@ def pad_batch(sequences, pad_value=0):
     tallest = sizes.max().item()
     pile = []
     for one in sequences:
-        spare = torch.full((tallest - one.size(0),) + tuple(one.shape[1:]), pad_value)
+        spare = one.new_full((tallest - one.size(0),) + tuple(one.shape[1:]), pad_value)
         pile.append(torch.cat((one, spare.to(one.dtype)), dim=0).unsqueeze(0))
     return torch.cat(pile, dim=0), sizes
 """
@@ -153,8 +153,8 @@ def test_the_report_lists_copies_and_nobody_pays(copied):
     found = findings(copied)
     assert list(found) == [
         "s001, s002: share what is rare in this class",
-        "s003, s004: handed in the solution to pad_batch",
-        "s003, s004: handed in the solution to lengths_to_mask",
+        "s003, s004: matches the solution to pad_batch",
+        "s003, s004: matches the solution to lengths_to_mask",
     ]
     shared = next(iter(found.values()))
     assert "a mistake (one-too-many)" in shared and shared.count("&lt;script&gt;") == 2
@@ -226,11 +226,11 @@ def test_exam_work_for_another_contract_is_listed(tmp_path):
     found = {title: body for title, body in findings(folder).items() if "solution" not in title}
     assert list(found) == [
         "s003: handed in the notebook that was issued to s006",
-        "s002: answered another contract",
-        "s005: answered another contract",
+        "s002: may have answered another contract",
+        "s005: may have answered another contract",
     ]
-    assert "passes the contract of s001." in found["s002: answered another contract"]
-    assert "other-pad-id" in found["s005: answered another contract"]
+    assert "passes the contract of s001." in found["s002: may have answered another contract"]
+    assert "other-pad-id" in found["s005: may have answered another contract"]
 
 
 @pytest.mark.full

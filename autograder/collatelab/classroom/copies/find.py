@@ -11,6 +11,8 @@ from collatelab.classroom.copies.pasted import pasted_cases
 from collatelab.classroom.sheet import Sheet
 from collatelab.course.exams.family import find_family
 
+_MISFIT = "may have answered another contract"
+
 
 def possible_copies(sheet: Sheet) -> list[Case]:
     authors = authors_of(sheet)
@@ -20,7 +22,7 @@ def possible_copies(sheet: Sheet) -> list[Case]:
             misfits[author].append(comparison)
     return [
         *other_notebook_cases(sheet),
-        *(Case(list(a.ids), "answered another contract", found) for a, found in misfits.items()),
+        *(Case(list(author.ids), _MISFIT, found) for author, found in misfits.items()),
         *alike_cases(authors, sheet.assignment),
         *pasted_cases(authors, sheet.assignment),
     ]

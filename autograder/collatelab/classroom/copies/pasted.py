@@ -27,7 +27,7 @@ def pasted_cases(authors: Sequence[Author], assignment: Assignment) -> Iterator[
         panels += [Panel(a.label, a.answers[name].text, lines) for a, lines in found.items()]
         remark = "The marked lines are the solution's, with its names."
         students = [student for author in found for student in author.ids]
-        finding = f"handed in the solution to `{name}`"
+        finding = f"matches the solution to `{name}`"
         yield Case(students, finding, [Comparison(name, remark, panels)])
 
 
