@@ -361,7 +361,7 @@ for name, vectors in (("alone", toy_vectors[:1, 1:2]), ("padded", toy_vectors[:,
 #
 # <details><summary>Rare cases, which are also checked</summary>
 #
-# - The lengths run from 1 to `L`. None is 0, and all may be below `L`.
+# - The lengths run from 1 to `L`. No length is 0, and all may be below `L`.
 # - `B` may be 1.
 #
 # </details>

@@ -400,8 +400,8 @@ print("received:", torch.zeros_like(toy_x).index_add(0, receivers, toy_x[senders
 # For example, the rows `[[2.], [4.], [9.]]` with `batch` `[0, 0, 1]` give `[[3.], [9.]]`.
 #
 # - **Takes** `x`, a `float32` tensor `[ΣN, F]` with a row for each node of `B` graphs, and `batch`,
-#   an `int64` tensor `[ΣN]` with each node's graph. `batch` rises from 0 to `B - 1`, and every
-#   graph has at least one node.
+#   an `int64` tensor `[ΣN]` with each node's graph. `batch` is sorted and runs from 0 to
+#   `B - 1`, so every graph has at least one node.
 # - **Returns** a `float32` tensor `[B, F]`. Row `i` is the mean of the rows of `x` that belong to
 #   graph `i`, to within `1e-4`.
 # - Use only torch operations, so that gradients flow back to `x` and a model can train through your
@@ -446,8 +446,8 @@ expect(
 # from 0 to 2.
 #
 # - **Takes** a dict of five tensors. `"x"` `[ΣN, F]` has every graph's nodes, one graph after
-#   another. `"edge_index"` `[2, ΣE]` has every graph's edges, as row numbers of `"x"`. `"batch"`
-#   `[ΣN]` gives each node's graph. `"ptr"` `[B + 1]` has the number of nodes before each graph, and
+#   another. `"edge_index"` `[2, ΣE]` has their edges, also one graph after another, as row
+#   numbers of `"x"`. `"batch"` `[ΣN]` gives each node's graph. `"ptr"` `[B + 1]` has the number of nodes before each graph, and
 #   then `ΣN`. `"y"` `[B]` has a float for each graph.
 # - **Returns** a list (or tuple) of `B` dicts, in the graphs' order, each with exactly these keys:
 #   `"x"`, `float32 [N_i, F]`; `"edge_index"`, `int64 [2, E_i]`, with the graph's own nodes numbered

@@ -517,7 +517,7 @@ show(figure, alt="Four new scenes with their true boxes. Below each is a heat ma
 # it. But the loss falls, every epoch sees the same number of images, and what the model has learnt
 # carries over to new scenes. The pipeline works.
 #
-# ## After the course: `audit`
+# ## For your own work: `audit`
 #
 # At work there is no `check`, because nobody has written the right answer. `audit` needs none. Give it a
 # `DataLoader`, and it tests rules that every pipeline should keep. For example:
@@ -642,3 +642,6 @@ audit(masked_collate, [torch.tensor(text) + 1 for text in glosses.tokens[:20]])
 # - [`v2.ClampBoundingBoxes`](https://docs.pytorch.org/vision/stable/generated/torchvision.transforms.v2.ClampBoundingBoxes.html)
 #   clips boxes to their image, and `v2.SanitizeBoundingBoxes` drops those of no size, with their labels.
 # - None of these skips a broken file for you. That part of `MessyScenes` and `scene_batches` stays yours.
+#
+# **Next:** [16 · Hugging Face](16_hugging_face.ipynb), where you meet the same ideas in the libraries
+# that you will use at work.

@@ -390,6 +390,7 @@ print(f"the path, pickled: {len(pickle.dumps(token_file)):9,} bytes")
 #
 # - A negative `i` counts from the end, as in a list. An `i` past either end raises `IndexError`.
 # - The file may be too short for any window. A token may be as large as 65,535.
+# - `x` and `y` may share memory with each other, as two slices of one tensor do.
 #
 # </details>
 
@@ -725,4 +726,4 @@ for world_size in (1, 8, 16, 64):
 # | Split by group | [scikit-learn's `GroupShuffleSplit`](https://scikit-learn.org/stable/modules/generated/sklearn.model_selection.GroupShuffleSplit.html) |
 #
 # **This is the last lesson.** [The map](README.md) shows how to practise further, and
-# `audit(collate_fn, dataset)` looks for faults in a pipeline of your own.
+# `audit(loader)` looks for faults in a pipeline of your own.

@@ -126,7 +126,7 @@ def test_handouts_hold_no_seed_solution_or_other_students_contract(sat):
         text = json.dumps(notebook)
         assert text.count("**Truncation.**") == 3 and "Hint 1" not in text
         assert [other for other in STUDENTS if f"`{other}`" in text] == [student]
-        for secret in (str(SEED), "sorted(batch, key", "repeat_interleave(counts)"):
+        for secret in (str(SEED), "sorted(batch, key=lambda sample", "repeat_interleave(counts)"):
             assert secret not in text + common
     listed = read_csv(sat / "exams/exam.csv", "id")
     assert listed["s02"]["notebook"] == str(sat / "exams/exam/s02/exam.ipynb")

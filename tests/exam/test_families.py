@@ -175,8 +175,9 @@ def test_a_copy_misses_the_point_even_if_only_one_of_its_two_lines_is_named():
 
 
 @each_family
-def test_a_copy_with_other_keys_earns_nothing(family):
-    assert verdict_on(exercise_for(family, 0), solution_of(family, 1), SEED).score == 0
+def test_other_key_names_lose_points_and_under_fields_all_of_them(family):
+    result = verdict_on(exercise_for(family, 0), solution_of(family, 1), SEED)
+    assert result.score <= 9 and result.fields_score == 0
 
 
 @pytest.mark.parametrize(

@@ -200,6 +200,7 @@ def has_module(package, name):
 def test_a_handout_carries_what_its_cells_need(classroom, name):
     folder = classroom.root / "release" / name
     cells = [c.source for c in LESSONS[name].cells if c.role not in ("text", "question")]
+    cells = [cell for cell in cells if "%%requires" not in cell]  # they skip without a library
     cells += [f"{p['setup']}\n{p['code']}" for p in stored_in(folder)["predictions"].values()]
     sources = [TransformerManager().transform_cell(unwrapped(source)) for source in cells]
     loaders = set(re.findall(r"\bdata\.(\w+)\(", "\n".join(sources))) & data.FOLDERS.keys()

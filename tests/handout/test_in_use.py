@@ -157,6 +157,7 @@ def test_old_import_paths_in_a_handout(handout, not_installed):
     assert done.returncode == 0, done.stderr
     wanted = {old: f"collatelab.{home}" for old, home in HOMES.items() if old != "handout"}
     wanted |= {old: f"absent:collatelab.{old}" for old in ("exam", "handout.release")}
+    wanted |= {old: f"absent:collatelab.{old}" for old in ("catalog", "lms")}
     assert dict(map(str.split, done.stdout.splitlines())) == wanted
 
 

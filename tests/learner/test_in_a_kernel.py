@@ -73,7 +73,7 @@ def test_each_helper_says_what_it_should(cells):
     assert text_of(cells["runs"]).split() == ["ran", "42"]
     said = {
         "alias": ["lengths_to_mask: raised an error", "line 1, in <lambda>", "ZeroDivisionError"],
-        "blame": ["text_collate calls lengths_to_mask, which fails too"],
+        "blame": ["Mend lengths_to_mask too. Even then, text_collate has a fault of its own."],
         "input": ["input() cannot be used here"],
         "example": ["The example did not run", "in masked_mean"],
         "loop": ["pad_batch: ran out of time", "pad_batch([torch.tensor([7, 3, 2])"],

@@ -30,7 +30,9 @@ NOT_COLLATES = {
     *("TokenBudgetSampler", "AspectRatioSampler", "ResumableSampler"),
     *("check_keys", "find_misfit", "padding_waste", "lengths_to_mask", "block_mask"),
     *("masked_mean", "last_hidden", "frame_counts", "graph_mean_pool", "unbatch_graphs"),
-    *("xywh_to_xyxy", "hflip_sample", "resize_boxes"),
+    *("xywh_to_xyxy", "hflip_sample", "resize_boxes", "align_labels"),
+    *("padded_to_jagged", "jagged_to_padded", "shuffle_buffer", "shards_for_reader"),
+    *("TokenWindows", "balanced_weights", "split_by_group"),
 }
 
 
@@ -85,6 +87,13 @@ def questions(count):
     return [
         {"prompt": _glosses().encode(word), "answer": answer}
         for word, answer in zip(_glosses().words, documents(count))
+    ]
+
+
+def preferences(count):
+    return [
+        {"prompt": sample["prompt"], "chosen": sample["answer"], "rejected": other}
+        for sample, other in zip(questions(count), documents(2 * count)[count:])
     ]
 
 
@@ -229,6 +238,8 @@ USES = {
     "fast_pad_batch": Use(token_tensors),
     "fast_graph_collate": Use(graphs),
     "scene_collate": Use(scenes),
+    "truncate_and_pad": Use(documents, {"max_length": 12}),
+    "preference_collate": Use(preferences, {"pad_id": END}),
 }
 
 

@@ -53,7 +53,9 @@ exercise = Exercise(
     "from the lengths, so the extra columns count as padding.",
 )
 exercise.point(
-    "A sequence that is too long is cut to `max_length` ids, and keeps its last id.", "input_ids"
+    "A sequence that is too long is cut to `max_length` ids, and keeps its last id. The others "
+    "are padded.",
+    "input_ids",
 )
 exercise.clause(
     "The width is the longest row, rounded up to a multiple of `pad_to_multiple_of`.",

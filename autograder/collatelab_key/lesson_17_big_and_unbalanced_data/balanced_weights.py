@@ -36,7 +36,7 @@ exercise = Exercise(
     why="Each count is looked up by a sample's own label, so there is one weight for each sample, "
     "and a class without samples is never divided by. The division by the total comes last.",
 )
-exercise.point("Each sample's weight is in proportion to 1 divided by the size of its class.")
+exercise.point("With `power=1`, a sample's weight is in proportion to 1 over its class's size.")
 exercise.clause("The weight is in proportion to `1 / count ** power`.", groups=["powers"])
 exercise.clause("Some classes may have no samples, and there may be only one.", groups=["edges"])
 

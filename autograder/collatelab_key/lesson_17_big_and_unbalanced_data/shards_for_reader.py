@@ -1,7 +1,7 @@
 import random
 from collections.abc import Iterator
 
-from collatelab.exercise import Call, Exercise, Named, call
+from collatelab.exercise import Call, Exercise, Named, attempt, call, fewer_rows
 
 
 def reference(
@@ -14,11 +14,18 @@ def reference(
     return [shard for n, shard in enumerate(of_rank) if n % workers == worker]
 
 
+def fewer_shards(case: Call) -> Iterator[Call]:
+    """Enough for every reader are kept, if there were enough."""
+    for smaller in fewer_rows(0)(case):
+        if case.raises or isinstance(attempt(reference, *smaller.args, **smaller.kwargs), list):
+            yield smaller
+
+
 exercise = Exercise(
     "shards_for_reader",
     reference,
     points=2,
-    shrink=lambda _: (),  # fewer shards would soon be too few
+    shrink=fewer_shards,
     hints=[
         "Take two steps: choose the rank's shards, and then choose the worker's from those. A "
         "rank without workers counts as one reader.",

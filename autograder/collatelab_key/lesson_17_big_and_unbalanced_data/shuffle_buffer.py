@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, call, fewer_rows, source
 from collatelab_key.lesson_13_workers_and_ranks.probing import (
     GLOBALS_USED,
     global_state,
@@ -151,6 +151,7 @@ def listed(answer: Any, stream: list[Any], size: int, seed: int) -> dict[str, An
     probe=listed,
     paste=lambda stream, size, seed: f"list(shuffle_buffer({source(stream)}, {size}, {seed}))",
     properties={"the same items": same_items},
+    shrink=fewer_rows(0),
 )
 def any_stream(rng: random.Random) -> Iterator[Call]:
     yield call(["a", "b", "c"], 2, 0)

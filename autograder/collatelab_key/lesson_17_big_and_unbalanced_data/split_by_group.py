@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from collatelab.exercise import Call, Exercise, call, source
+from collatelab.exercise import Call, Exercise, call, fewer_rows, source
 from collatelab_key.lesson_13_workers_and_ranks.probing import (
     GLOBALS_USED,
     are_ints,
@@ -72,7 +72,6 @@ exercise = Exercise(
     probe=split,
     paste=lambda groups, held_out, seed: f"split_by_group({source(groups)}, {held_out}, {seed})",
     properties=PROPERTIES,
-    shrink=lambda _: (),  # fewer samples may have fewer groups than `held_out`
     manners=("inputs",),
     hints=[
         "Choose groups, not samples. Then send each index to the side that its group is on.",
@@ -85,7 +84,7 @@ exercise = Exercise(
     "first makes the split the same in every process, in whatever order the files were listed.",
 )
 exercise.point(
-    "Every index is in exactly one of the two lists, and no group is in both.",
+    "It splits the samples: every index is in exactly one list, and no group is in both.",
     "each index once",
     "groups kept whole",
 )
@@ -105,7 +104,12 @@ def mixed(rng: random.Random, names: list[Any]) -> list[Any]:
     return rng.sample(groups, len(groups))
 
 
-@exercise.cases("basics", weight=4)
+def fewer_samples(case: Call) -> Iterator[Call]:
+    """A group is left for each side."""
+    return (each for each in fewer_rows(0)(case) if len(set(each.args[0])) > each.args[1])
+
+
+@exercise.cases("basics", weight=4, shrink=fewer_samples)
 def basics(rng: random.Random) -> Iterator[Call]:
     yield call(["a", "b", "a", "c", "b", "c"], 1, 0)
     yield call([7, 7, 7, 3, 3, 20, 20, 5, 5, 9, 9], 2, 1)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collatelab.exercise import Call, Exercise, Named, call
+from collatelab.exercise import Call, Exercise, Named, call, fewer_rows
 from collatelab_key.lesson_01_datasets.shared import add_index_mistakes
 from collatelab_key.lesson_01_datasets.steps import Steps, steps
 
@@ -35,6 +35,7 @@ exercise = Exercise(
     "TokenWindows",
     Reference,
     points=3,
+    shrink=fewer_rows("tokens"),
     hints=[
         "Keep the path, the length and the number of windows, and no array. The file has "
         "`path.stat().st_size // 2` tokens.",
