@@ -54,6 +54,33 @@ def test_a_mistake_s_wrong_values_are_never_called_the_ones_that_should_be_there
     assert "holds 255 in cells that should hold 0" in said and "should hold 255" not in said
 
 
+def third(lesson, number):
+    [path] = (FOLDER / "third").glob(f"{lesson}*")
+    answer = answers_in(path)[number - 1]
+    return verdict(answer["exercise"], answer["code"])
+
+
+def test_one_number_that_agrees_by_chance_names_no_mistake():
+    assert "repeats-counted-once" not in third("11", 1).mistakes
+
+
+def test_a_right_field_with_the_same_value_is_not_the_one_followed_back():
+    assert third("07", 2).line.text.startswith("return {")
+
+
+def test_a_condition_is_not_confirmed_by_a_change_that_cures_for_another_reason():
+    assert "differ in size" in third("10", 4).condition
+    assert "three items" not in (third("17", 5).condition or "")
+
+
+def test_what_is_not_true_of_every_failing_call_says_so():
+    assert third("16", 10).message.startswith("On some inputs: `padded` is rightly empty")
+    assert third("16", 6).message == (
+        '`batch["attention_mask"]` has dtype int64, and should have bool. '
+        'On some inputs: `batch["input_ids"]` has dtype float32, and should have int64.'
+    )
+
+
 def test_a_tie_is_not_blamed_for_what_the_second_sample_brings_with_it():
     answer = answers_in(FOLDER / "held_out" / "09_images_and_text.toml")[5]
     assert "one size" not in (verdict(answer["exercise"], answer["code"]).condition or "")

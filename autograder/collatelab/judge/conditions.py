@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from collatelab.core.values.plain import Raised
+from collatelab.core.values.plain import Raised, errors_in
 from collatelab.core.values.relations import related
 from collatelab.course.exercise import Feature
 from collatelab.judge.cases import Case
@@ -116,4 +116,9 @@ def _changes_of(feature: Feature, shown: Case) -> list[Case]:
         cases = [case for case in cases if case.paste and not _holds(feature, case)]
     except Exception:
         return []
-    return list(filter(is_in_contract, cases))
+    # A call that should now raise no longer reaches the fault, whatever its cause.
+    return [case for case in cases if is_in_contract(case) and _errors(case) <= _errors(shown)]
+
+
+def _errors(case: Case) -> int:
+    return len(list(errors_in(case.expected)))

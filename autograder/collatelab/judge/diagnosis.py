@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from collatelab.core.result import NamedMistake
 from collatelab.core.values.alignment import Pair, Relation
 from collatelab.core.values.compare import first_difference
-from collatelab.core.values.plain import Plain, Raised, errors_in
+from collatelab.core.values.plain import SCALARS, Plain, Raised, errors_in
 from collatelab.core.values.relations import related
 from collatelab.course.exercise import Exercise, Mistake
 from collatelab.judge.alignment import read_fields
@@ -51,6 +51,7 @@ class _Fit:
     relations: dict[str, dict[Check, Relation]] = field(default_factory=lambda: defaultdict(dict))
     unexplained: list[Check] = field(default_factory=list)
     hidden: dict[Mistake, int] = field(default_factory=lambda: defaultdict(int))  # by an error
+    single_numbers: set[Check] = field(default_factory=set)  # which can agree by chance
     identical: int = 0
     has_unchecked_values: bool = False
 
@@ -70,6 +71,8 @@ class _Fit:
             cases = {case for (case, _), by_values in checks.items() if by_values}
             needs_values = self.unexplained or always_raises or self.has_unchecked_values
             if not checks or (needs_values and not cases) or self.hidden[mistake] > len(checks):
+                return False
+            if self.unexplained and len(cases) == 1 and checks.keys() <= self.single_numbers:
                 return False
             share = len(checks) / (len(checks) + against)
             if against and (len(cases) < _LEAST_CASES or share < _LEAST_SHARE):
@@ -183,11 +186,21 @@ class _Search:
             named = NamedMistake(mistake.name, mistake.explanation, mistake.is_convention)
             found.append(Finding(named, checks, mistake))
         for name, relations in fit.relations.items():
-            by_field = {check[1]: each.sentence for check, each in reversed(relations.items())}
-            sentences = list(dict.fromkeys(reversed(by_field.values())))[:2]
             checks = {check: relation.is_form for check, relation in relations.items()}
-            found.append(Finding(NamedMistake(name, " ".join(sentences)), checks))
+            found.append(Finding(NamedMistake(name, self._in_words(relations)), checks))
         return found
+
+    def _in_words(self, relations: dict[Check, Relation]) -> str:
+        """They stand beside one failing call, and must not seem to describe it if they may not."""
+        by_field: dict[str, list[Relation]] = defaultdict(list)
+        for (_, name), relation in relations.items():
+            by_field[name].append(relation)
+        everywhere = [found for found in by_field.values() if len(found) == len(self.failed)]
+        always = dict.fromkeys(found[0].sentence for found in everywhere)
+        sentences = [*always | dict.fromkeys(found[0].sentence for found in by_field.values())][:2]
+        if len(always) < len(sentences):
+            sentences.insert(len(always), "On some inputs:")
+        return " ".join(sentences)
 
     def _showing(self, mistakes: Sequence[Mistake], check: Check) -> list[Mistake]:
         return [m for m in mistakes if check[1] in self.shown[m].get(check[0], ())]
@@ -220,6 +233,8 @@ class _Search:
             fit.relations[relation.name].setdefault(check, relation)
         if not pairs:
             fit.identical += not relations
+            if type(their_value) in SCALARS:
+                fit.single_numbers.add(check)
             for mistake in showing:
                 # An edit's part cannot be seen in the error of a whole answer.
                 if not isinstance(their_value, Raised) or not (whole and mistake.edit):

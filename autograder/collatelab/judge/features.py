@@ -1,6 +1,7 @@
 """What can be special about any call, and how to take each such thing out."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -127,6 +128,10 @@ def _of_part(name: str, one: str, every: str, key: Any) -> Iterator[Feature]:
             changed.append(sample)
         return [changed]
 
+    def longer(batch: list[Any]) -> list[Any]:
+        """The sizes still differ as they did."""
+        return [_with_part(sample, key, _one_longer(part(sample))) for sample in batch]
+
     def is_unsorted(batch: list[Any]) -> bool:
         return list(map(size, batch)) != sorted(map(size, batch), reverse=True)
 
@@ -135,7 +140,8 @@ def _of_part(name: str, one: str, every: str, key: Any) -> Iterator[Feature]:
 
     yield _having(name, f"{one} is None", lambda sample: part(sample) is None)
     yield _having(name, f"{one} is empty", lambda sample: 0 in size(sample))
-    yield _having(name, f"{one} has length 1", lambda sample: size(sample)[0] == 1)
+    short = _having(name, f"{one} has length 1", lambda sample: size(sample)[0] == 1)
+    yield replace(short, without=lambda given: [*short.without(given), {name: longer(given[name])}])
     yield _on(name, f"two of {every} have one size", is_tied, untied)
     yield _on(name, f"{every} do not come longest first", is_unsorted, longest_first)
     yield _on(

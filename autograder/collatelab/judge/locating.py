@@ -47,17 +47,17 @@ def made_at(trace: Trace, fault: Difference) -> CodeLine | None:
         return trace.code_line(statement.lineno, "is the last to run, and no `return` follows")
     if isinstance(fault.want, Raised):
         return trace.code_line(statement.lineno, "returns, where an error should have been raised")
-    node = _part_that_holds(statement, step.value, wrong)
+    node, names = _part_that_holds(statement, step.value, wrong)
     # A list, or an input, may be just what an earlier line should hold. Returning it is wrong.
     is_final = type(wrong.want) is not type(wrong.got) or any(
         wrong.is_in(each.value) for each in trace.steps if not each.line
     )
     for _ in range(0 if is_final else _MOST_HOPS):
-        origin = _origin(trace, step.call, time, _names(node), wrong)
+        origin = _origin(trace, step.call, time, names, wrong)
         if origin is None or (statement := trace.statement_at(trace.steps[origin].line)) is None:
             break
         time, step = origin, trace.steps[origin]
-        node = _part_that_holds(statement, step.value, wrong)
+        node, names = _part_that_holds(statement, step.value, wrong)
     return trace.code_line(node.lineno, _WRONG_VALUE)
 
 
@@ -136,8 +136,10 @@ def _is_in_scope(step: Step, call: int) -> bool:
     return step.call == call or step.name.startswith("self.")
 
 
-def _part_that_holds(statement: ast.stmt, value: Plain, wrong: _Wrong) -> ast.stmt | ast.expr:
-    """Within a literal tuple or dict, the item that gave the wrong value."""
+def _part_that_holds(
+    statement: ast.stmt, value: Plain, wrong: _Wrong
+) -> tuple[ast.stmt | ast.expr, set[str]]:
+    """Within a literal tuple or dict, the item that gave the wrong value, and the names to follow."""
     node = getattr(statement, "value", None)
     node = node.value if isinstance(node, ast.Yield) else node
     found: ast.stmt | ast.expr = statement
@@ -145,11 +147,13 @@ def _part_that_holds(statement: ast.stmt, value: Plain, wrong: _Wrong) -> ast.st
         nodes = node.values if isinstance(node, ast.Dict) else node.elts
         items = list(value.values() if isinstance(value, dict) else value)
         holding = [pair for pair in zip(nodes, items) if wrong.is_in(pair[1])]
+        if len(nodes) == len(items) and len({ast.dump(each) for each, _ in holding}) > 1:
+            return found, set()  # a right field has the same value, and may be the one followed
         if len(nodes) != len(items) or len(holding) != 1:
             break
         [(node, value)] = holding
         found = node
-    return found
+    return found, _names(found)
 
 
 def _names(node: ast.AST) -> set[str]:
