@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from collatelab import audit
+from support.further_faults import FURTHER
 from support.pipelines import CASES, LOADERS
 from support.slow import full_except
 from support.twins import TWINS
@@ -45,6 +46,23 @@ def test_a_fault_from_a_public_report(name):
     skip_without_fork(name)
     _, _, make_faulty, make_mended = (CASES | LOADERS)[name]
     assert_told_apart(REPORTED[name], make_faulty(), make_mended())
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("labels-miss-fixed-width", "fields-misaligned"),
+        ("loss-mask-on-other-side", "fields-misaligned"),
+        ("spare-drawn-past-end", "crash"),
+        ("cursor-survives-early-exit", "epoch-exhausted"),
+    ],
+)
+def test_a_further_fault(name, kind):
+    _, _, make_faulty, make_mended = FURTHER[name]
+    failures = [
+        {f.kind for f in audit(make()).findings if f.failure} for make in (make_faulty, make_mended)
+    ]
+    assert failures == [{kind}, set()]
 
 
 def test_an_epoch_that_the_training_loop_may_set_is_only_a_note():

@@ -39,7 +39,7 @@ class Edit:
             bound.apply_defaults()
             bound.arguments.update(self.arguments(bound.arguments) if self.arguments else {})
             right = reference(*bound.args, **bound.kwargs)
-            if not self.fields:
+            if not self.fields or right is None:
                 return right
             if not names:
                 return self.fields({WHOLE: right}, bound.arguments).get(WHOLE, right)

@@ -139,7 +139,7 @@ def _is_in_scope(step: Step, call: int) -> bool:
 def _part_that_holds(
     statement: ast.stmt, value: Plain, wrong: _Wrong
 ) -> tuple[ast.stmt | ast.expr, set[str]]:
-    """Within a literal tuple or dict, the item that gave the wrong value, and the names to follow."""
+    """The item of a literal tuple or dict that gave the wrong value, and the names to follow."""
     node = getattr(statement, "value", None)
     node = node.value if isinstance(node, ast.Yield) else node
     found: ast.stmt | ast.expr = statement

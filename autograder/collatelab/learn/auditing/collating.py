@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from collatelab.learn.auditing import (
+    abreast,
     contents,
     crashes,
     derived,
@@ -42,6 +43,7 @@ _OF_VALUES = (
     graphs.edge_offsets,
     joins.joined_outputs,
     labels.labels_beside_tokens,
+    abreast.fields_abreast,
     forms.form_of_outputs,
 )
 # Each follows marked values through the collate, and so works on a random one too.
@@ -80,6 +82,8 @@ def _examine(caller: Caller, failing: Sequence[Batch], are_fresh: bool) -> Itera
         found = [*state, *crashes.crashes(caller, chosen, failing)]
         trace = Trace(caller, chosen)
         found += [*side_effects.changed_inputs(trace, are_fresh), *side_effects.reseeding(trace)]
+        if not state and not any(finding.kind == "crash" for finding in found):
+            found += crashes.crashes_by_chance(trace)
         yield from found
         yield Checked(f"the collate's side effects, on {len(chosen)} samples")
         if state:

@@ -1,6 +1,7 @@
 """Batches on which the collate raises, and the sample and field that are to blame."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,9 +11,11 @@ from collatelab.learn.auditing.calls import Caller, shrink
 from collatelab.learn.auditing.findings import Finding, describe_error
 from collatelab.learn.auditing.lines import line_of
 from collatelab.learn.auditing.samples import Batch, in_batches
+from collatelab.learn.auditing.trace import Trace
 from collatelab.learn.auditing.trees import Path, children, fields_of, spell
 
 MOST_EXPLAINED = 4
+_MOST_DRAWS, _SECONDS_OF_DRAWS = 200, 0.3
 
 
 def crashes(caller: Caller, chosen: list[int], met: Sequence[Batch] = ()) -> Iterator[Finding]:
@@ -45,6 +48,20 @@ def crashes(caller: Caller, chosen: list[int], met: Sequence[Batch] = ()) -> Ite
             blamed.add((type(error), field))
             message = f"The collate raises {describe_error(error)}. {cause}".strip()
             yield replace(caller.finding("crash", message, batch, field), line=line_of(error))
+
+
+def crashes_by_chance(trace: Trace) -> Iterator[Finding]:
+    """A random collate may raise on only some of its draws."""
+    largest = [batch for batch in trace.batches if len(batch) == len(trace.batches[-1])]
+    deadline = time.process_time() + _SECONDS_OF_DRAWS
+    for seed, batch in zip(
+        range(1, _MOST_DRAWS) if trace.varying else (), itertools.cycle(largest)
+    ):
+        if (error := trace.caller(batch, seed).error) is not None:
+            message = f"On some of its random draws, the collate raises {describe_error(error)}."
+            yield replace(trace.caller.finding("crash", message, batch), line=line_of(error))
+        if error is not None or time.process_time() > deadline:
+            return
 
 
 def _small_batches(caller: Caller, batch: Batch) -> Finding:

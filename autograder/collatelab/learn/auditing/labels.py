@@ -1,6 +1,5 @@
 """Labels that go with tokens: where they lie, and what they ignore."""
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -29,15 +28,6 @@ def labels_beside_tokens(trace: Trace) -> Iterator[Finding]:
         yield from trace.search(
             partial(_boundary_fault, trace, ids, labels, named["position_ids"]), 2
         )
-    sequences = [p for p, axis in trace.axes.items() if axis is not None and _is_sequence(trace, p)]
-    for left, right in itertools.combinations(sequences[:6], 2):
-        yield from _abreast(trace, left, right)
-
-
-def _is_sequence(trace: Trace, path: Path) -> bool:
-    rows = trace.rows_alone(path).values()
-    is_flat = all(row.ndim == 1 and row.dtype.kind in "iu" for row in rows)
-    return is_flat and len({row.shape for row in rows}) > 1 and "mask" not in name_of(path)
 
 
 def _negative_fault(trace: Trace, path: Path, batch: Batch) -> Fault:
@@ -107,49 +97,4 @@ def _boundary_fault(trace: Trace, ids: Path, labels: Path, positions: Path, batc
                 "the sample before it. That label should be -100."
             )
             return "wrong-labels", message, name
-    return None
-
-
-def _abreast(trace: Trace, left: Path, right: Path) -> Iterator[Finding]:
-    """Two outputs with an entry for each token must be cut alike and padded on one side."""
-    ours, theirs = trace.rows_alone(left), trace.rows_alone(right)
-    shared = [p for p in ours if p in theirs]
-    uneven = [p for p in shared if len(ours[p]) != len(theirs[p])]
-    if len(shared) >= 3 and not uneven:
-        yield from trace.search(partial(_side_fault, trace, left, right), fewest=2)
-        return
-    for position in uneven[:1] if len(shared) - len(uneven) >= 3 else ():
-        sequences = [[a for a in trace.fields[p].values() if a.ndim] for p in shared]
-        limits = {min(len(ours[p]), len(theirs[p])) for p in uneven}
-        are_abreast = all(len(s) > 1 and len(set(map(len, s))) == 1 for s in sequences)
-        if are_abreast and len(limits) == 1:
-            names = spell("batch", left), spell("batch", right)
-            message = (
-                f"The fields of sample {trace.caller.index(position)} are of one length, but "
-                f"{names[0]} keeps {len(ours[position])} items and {names[1]} keeps "
-                f"{len(theirs[position])}. Was only one of them truncated?"
-            )
-            yield trace.caller.finding("fields-misaligned", message, (position,), names[1])
-
-
-def _side_fault(trace: Trace, left: Path, right: Path, batch: Batch) -> Fault:
-    output = trace.output(batch)
-    rows = [trace.rows(output, path) or [] for path in (left, right)]
-    if any(len(each) != len(batch) for each in rows) or rows[0][0].shape != rows[1][0].shape:
-        return None
-    for slot, position in enumerate(batch):
-        own = [trace.row_alone(position, path) for path in (left, right)]
-        starts = [
-            {region[0].start or 0 for region in locate(part, each[slot])}
-            for part, each in zip(own, rows)
-            if part is not None and len(np.unique(part)) > 1
-        ]
-        if len(starts) == 2 and all(starts) and not starts[0] & starts[1]:
-            names = spell("batch", left), spell("batch", right)
-            message = (
-                f"Sample {trace.caller.index(position)} starts at column {min(starts[0])} of "
-                f"{names[0]} and at column {min(starts[1])} of {names[1]}. "
-                "Are they padded on different sides?"
-            )
-            return "fields-misaligned", message, names[1]
     return None

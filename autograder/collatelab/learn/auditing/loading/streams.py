@@ -62,16 +62,39 @@ def examine_stream(source: Source, most: int | None) -> Iterator[Outcome]:
             f"The first epoch has {len(first.samples):,} samples, and the second has none. "
             "__iter__ has to start afresh each time, and not go on with a stored iterator."
         )
-        # New workers get a new copy of the dataset each epoch.
-        is_hidden = source.workers and not getattr(source.loader, "persistent_workers", False)
-        yield Finding("epoch-exhausted", message, level="latent" if is_hidden else None)
+        yield _exhausted(source, message)
         return
+    yield from _left_early(source, most, [first, second, third])
     if first.is_whole and source.size not in (None, len(first.samples)) and not source.workers:
         yield wrong_len(source, first)
     yield from _drift(source, first, second)
     yield from _left_in_a_buffer(source, [first, second, third])
     yield from _order(source, first, second, third)
     yield Checked("that the dataset can be looped over again" + ", and its len" * first.is_whole)
+
+
+def _exhausted(source: Source, message: str) -> Finding:
+    # New workers get a new copy of the dataset each epoch.
+    is_hidden = source.workers and not getattr(source.loader, "persistent_workers", False)
+    return Finding("epoch-exhausted", message, level="latent" if is_hidden else None)
+
+
+def _left_early(source: Source, most: int | None, whole: list[Pass]) -> Iterator[Finding]:
+    """A dataset that can save its place is meant to go on from it."""
+    count = len(whole[0].samples)
+    is_steady = all(each.is_whole and len(each.samples) == count for each in whole)
+    if not is_steady or count < FEWEST or hasattr(source.dataset, "state_dict"):
+        return
+    source.snapshot.restore()
+    source.snapshot.seed(1)
+    taken = len(list(itertools.islice(source.stream(), FEWEST // 2)))
+    after = read_pass(source, most, 1)
+    if after.is_whole and len(after.samples) < count:
+        message = (
+            f"After a loop has stopped at {taken} samples, the next has only "
+            f"{len(after.samples):,} of the {count:,}. __iter__ has to start afresh each time."
+        )
+        yield _exhausted(source, message)
 
 
 def _is_spent_by_reading(dataset: Any) -> bool:
