@@ -119,7 +119,7 @@ predict("sliced-to-max-length", False)
 
 # %% [markdown]
 # A model that was trained with a closing token on every text now meets texts without one. Some
-# classifiers read their answer from that very position. So we cut *inside* the special tokens.
+# classifiers read their answer from that very position. So we cut *between* the special tokens.
 #
 # One more setting belongs here. Many GPUs multiply matrices fastest when their sizes are
 # multiples of 8, so collators can round the width of a batch up: `pad_to_multiple_of`. Below, 2 is `[CLS]`
@@ -231,13 +231,13 @@ for key in yours:
     print(f"{key:15} same values: {yours[key].tolist() == theirs[key].tolist()}, their dtype: {theirs[key].dtype}")
 
 # %% [markdown]
-# The values agree. The one difference is that their mask holds the integers 1 and 0. Convert it
-# with `.bool()` before you use it as an index, or torch will take those for row numbers.
+# The values agree. But their mask holds the integers 1 and 0. Convert it
+# with `.bool()` before you use it as an index, or torch will read those as row numbers.
 #
 # ## Labels for words, and a model that reads tokens
 #
-# In **token classification**, such as finding names in a text, people label each word. Our glosses
-# already hold such labels. We give a word the label 1 if it starts with a capital letter.
+# In **token classification**, such as finding names in a text, people label each word. We can make
+# such labels from our glosses. We give a word the label 1 if it starts with a capital letter.
 # The tokenizer makes everything lower case, so the model will have to work that out.
 
 # %%
@@ -311,7 +311,7 @@ expect(align_labels([None, 0, 0, 1, None], [7, 4]), [-100, 7, -100, 4, -100])
 
 # %% [markdown]
 # `DataCollatorForTokenClassification` pads such labels with -100. Does it also align them? We give
-# it one sample twice: with your labels, and with the words' labels as they came.
+# it one sample twice: with your labels, and with the words' own labels, unaligned.
 
 # %%
 # %%requires tokenizers transformers
@@ -322,7 +322,7 @@ pad_tagged = DataCollatorForTokenClassification(tokenizer)
 capitals = [int(word[0].isupper()) for word in words]
 both = pad_tagged([{**encoded, "labels": labels} for labels in (align_labels(encoded.word_ids(), capitals), capitals)])
 
-for name, row in zip(("token", "aligned", "as they came"), (encoded.tokens(), *both["labels"].tolist())):
+for name, row in zip(("token", "aligned", "unaligned"), (encoded.tokens(), *both["labels"].tolist())):
     print(f"{name:12}", *(f"{cell:>9}" for cell in row))
 
 # %% [markdown]
@@ -332,7 +332,7 @@ for name, row in zip(("token", "aligned", "as they came"), (encoded.tokens(), *b
 # ## The payoff: how much does alignment matter?
 #
 # We train a small BERT from `transformers` twice, from the same starting weights: on your labels,
-# and on the labels as they came. A Hugging Face model takes the batch's keys as its arguments, so
+# and on the unaligned ones. A Hugging Face model takes the batch's keys as its arguments, so
 # `model(**batch)` works, and it returns the loss when one of the keys is `labels`.
 
 # %%
@@ -340,7 +340,7 @@ for name, row in zip(("token", "aligned", "as they came"), (encoded.tokens(), *b
 # %%needs align_labels
 from transformers import BertConfig, BertForTokenClassification
 
-tagged = {"aligned": [], "as they came": []}
+tagged = {"aligned": [], "unaligned": []}
 for text in glosses.texts[:7000]:
     word_labels = [int(word[0].isupper()) for word in text.split()]
     tokens = tokenizer(text.split(), is_split_into_words=True, truncation=True, max_length=24)
@@ -412,7 +412,7 @@ show({
 #
 # - **Takes** a list of one or more samples `{"prompt": list[int], "chosen": list[int], "rejected": list[int]}`.
 # - Row `i` is sample `i`'s prompt and then its chosen answer. Row `B + i` is the same prompt and
-#   then its rejected answer. `L` is the longest of all `2B` rows.
+#   then its rejected answer. `L` is the length of the longest of all `2B` rows.
 # - **Returns** a dict with exactly the keys in the table.
 #
 # | Key | dtype | Shape | Holds |
@@ -552,7 +552,7 @@ print("row 2:  ", toy_values[toy_offsets[2] : toy_offsets[3]].tolist())
 
 # %% [markdown]
 # You have met these offsets before, as `ptr` for graphs and as `cu_seqlens` for packed text. Some
-# layers want one layout and some the other, so it pays to convert quickly. One indexing step does
+# layers want one layout and some the other, so the conversion should be fast. One indexing step does
 # most of the work.
 
 # %%
@@ -675,7 +675,7 @@ with torch.no_grad():
     print("the layer's outputs agree:  ", torch.allclose(linear(nested).values(), linear(padded)[mask], atol=1e-5))
 
 # %% [markdown]
-# ## What changing shapes cost `torch.compile`
+# ## The cost of new shapes under `torch.compile`
 #
 # `torch.compile` turns a model into faster code, which can take from seconds to minutes. That code
 # is made for the shapes that it saw, and dynamic padding brings a new width with almost every

@@ -50,7 +50,7 @@ from collatelab.processes import notebook_context
 # **shards**: files that each hold many samples, and are read from start to end. A common format is
 # the tar archive, in which files with the same name before the dot form one sample.
 #
-# We make a small model of such a dataset from our dictionary definitions, the **glosses**. We write
+# We make a small dataset of this kind from our dictionary definitions, the **glosses**. We write
 # them one class after another, as data often arrives.
 
 # %%
@@ -129,7 +129,7 @@ print(f"accuracy, in the stream's order: {train_and_validate(Shards(shard_paths)
 print(f"accuracy, shuffled in memory:    {train_and_validate(collected, shuffle=True).float().mean():.0%}")
 
 # %% [markdown]
-# It matters a lot. Each batch holds one class, so the model favours the class that it saw
+# It matters a lot. Nearly every batch holds one class, so the model favours the class that it saw
 # last. But a real dataset of this kind is too large to shuffle in memory.
 #
 # A **shuffle buffer** shuffles with a fixed amount of memory. Fill a list with the first few items.
@@ -164,7 +164,7 @@ predict("read-in-two-steps", [0, 1, 2, 3])
 #   Then it yields one of the buffer's items, each with the same chance, and the stream's next item
 #   takes its place. When the stream ends, it yields the rest of the buffer in a random order.
 # - It never holds more than `size + 1` items that it has read and not yet yielded.
-# - The same seed gives the same order, and another seed shuffles anew. Use a random generator of
+# - The same seed gives the same order, and another seed gives another shuffle. Use a random generator of
 #   your own, such as `random.Random(seed)`, and leave the global generators as they were.
 #
 # <details><summary>Rare cases, which are also checked</summary>
@@ -253,8 +253,8 @@ show(figure, alt="Seven orders of one epoch, coloured by class, with the accurac
 # `["b", "d", "f"]`. If it has two workers, its worker 0 gets `["b", "f"]`.
 #
 # - **Takes** a list of shards, a `rank` from 0 to `world_size - 1`, and a `worker` from 0 to
-#   `num_workers - 1`. As in a `DataLoader`, `num_workers=0` means that the rank is its own only
-#   reader, and `worker` is then 0.
+#   `num_workers - 1`. As in a `DataLoader`, `num_workers=0` means that the rank reads its shards
+#   itself, as one reader, and `worker` is then 0.
 # - **Returns** a list. The rank has every `world_size`-th shard, from position `rank`. Of those, the
 #   worker gets every `num_workers`-th, from position `worker`. The shards keep their given order.
 # - **Raises** `ValueError`, for every reader, if there are fewer shards than readers over all the ranks.
@@ -312,12 +312,12 @@ print("every sample exactly once:", seen == Counter(collected))
 print("shards of each rank, with five ranks:", [len(shards_for_reader(shard_paths, rank, 5)) for rank in range(5)])
 
 # %% [markdown]
-# Look at the last line. When the shards do not divide evenly, one rank finishes early, and the others
-# wait for it until they time out. So make the number of shards a multiple of the number of readers,
-# or give every rank the same fixed number of steps.
+# Look at the last line. When the shards do not divide evenly, one rank finishes early. In
+# synchronised training, the others wait for it until they time out. So write shards of one size, and
+# make their number a multiple of the number of readers, or give every rank the same fixed number of steps.
 #
 # The WebDataset library reads this format. Does it give each reader the same samples as you do? It
-# can take a reader's place from environment variables, so we need no processes to find out.
+# can read the rank and the worker from environment variables, so we need no processes to find out.
 
 # %%
 # %%requires webdataset
@@ -596,7 +596,7 @@ for seed in range(30):
 print(f"accuracy on labels that mean nothing: {np.mean(random_scores):.0%}")
 
 # %% [markdown]
-# The model has not learnt heads from tails. It recognises the photograph, because other tiles of it
+# The model has learnt nothing about heads and tails. It recognises the photograph, because other tiles of it
 # are in the training set. This is **leakage**: the validation set is not really new. The remedy is
 # to keep each group on one side of the split.
 #
@@ -619,7 +619,7 @@ predict("order-of-a-set", False)
 # - **Returns** `(train, validation)`, two lists of `int` indices, each in any order. Every index is
 #   in exactly one of them, and no group is in both. `validation` holds `held_out` groups.
 # - Those groups are chosen at random. The choice depends only on the seed, on `held_out` and on which
-#   groups there are, and not on the order of the samples. Another seed chooses anew.
+#   groups there are, and not on the order of the samples. Another seed makes a new random choice.
 # - Use a random generator of your own, and leave the global generators as they were.
 #
 # <details><summary>Rare cases, which are also checked</summary>

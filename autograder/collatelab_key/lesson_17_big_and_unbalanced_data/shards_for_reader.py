@@ -41,7 +41,7 @@ exercise = Exercise(
 exercise.point(
     "The rank has every `world_size`-th shard, and the worker gets every `num_workers`-th of those."
 )
-exercise.clause("With `num_workers=0`, the rank is its own only reader.", groups=["no workers"])
+exercise.clause("With `num_workers=0`, the rank reads its shards itself.", groups=["no workers"])
 exercise.clause("Fewer shards than readers raises `ValueError`.", groups=["too few shards"])
 exercise.clause("The shards keep their given order, and may repeat.", groups=["any list"])
 

@@ -120,7 +120,7 @@ exercise.clause("The rest of the buffer comes in a random order.", groups=["shor
 exercise.clause("The stream may be a list or empty, and an item anything.", groups=["any stream"])
 exercise.clause("The global generators are left as they were.", "global generators")
 exercise.clause(
-    "The same seed gives the same order, and another seed shuffles anew.", groups=["seeds"]
+    "The same seed gives the same order, and another seed another shuffle.", groups=["seeds"]
 )
 
 

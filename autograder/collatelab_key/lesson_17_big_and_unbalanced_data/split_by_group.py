@@ -92,7 +92,7 @@ exercise.clause("The result is two lists of `int` indices.", "lists of ints")
 exercise.clause("`held_out` may be anything from 0 to the number of groups.", groups=["edges"])
 exercise.clause("`validation` holds `held_out` groups.", "number of groups")
 exercise.clause("The global generators are left as they were.", "global generators")
-exercise.clause("The groups are chosen at random, and another seed chooses anew.", "random")
+exercise.clause("The groups are chosen at random, and each seed makes a new choice.", "random")
 exercise.clause(
     "The choice depends on the seed and the groups, and not on the order of the samples.",
     groups=["seeds"],
