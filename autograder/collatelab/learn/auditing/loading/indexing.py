@@ -1,5 +1,6 @@
 """Whether a dataset's indices reach all of its samples, by either way of reading."""
 
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,6 +33,8 @@ def getitems_agrees(source: Source, first: list[tuple[Any, Fields]]) -> Iterator
     dataset, indices = source.dataset, [index for index, _ in reversed(first)]
     if not (source.has_getitem and getattr(dataset, "__getitems__", None) and source.is_batched):
         return
+    if source.size and isinstance(indices[0], int):  # a batched read may sort or regroup them
+        indices += random.Random(0).sample(range(source.size), min(source.size, len(indices)))
     try:
         with time_limit(source.timeout, "__getitems__"):
             together, singly = dataset.__getitems__(indices), [dataset[index] for index in indices]

@@ -123,8 +123,10 @@ def _drift(source: Source, index: Any, other: Any) -> Iterator[Finding]:
     warm = Snapshot(source.dataset)
     for seed in range(3):
         warm.restore()
-        reads = [read_fields(source, index, seed, warm) for _ in range(2)]
-        stored = [value for value in warm.stored_since() if fields_in(value)]
+        reads, stored = [], []
+        for _ in range(2):  # the second read may undo the first, as a flip does
+            reads.append(read_fields(source, index, seed, warm))
+            stored += [value for value in warm.stored_since() if fields_in(value)]
         warm.restore()
         path = changed_field(*reads)
         if path is None or (

@@ -28,6 +28,7 @@ def examine_shards(
         source.snapshot.restore()
         set_epoch(source, 1)
         alone.append(read_pass(source, most, 1))
+        alone.append(read_pass(source, most, 1))  # it may count the epochs itself
     except Exception:  # It may need to be in a worker.
         alone = []
     source.snapshot.restore()

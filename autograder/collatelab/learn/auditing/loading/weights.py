@@ -78,6 +78,9 @@ def examine_weights(
             "The weights change only the order."
         )
         yield Finding("wrong-weights", message)
+    elif unweighted := int((weights == 0).sum()):
+        message = f"{unweighted:,} of the {size:,} samples have the weight 0, and are never drawn."
+        yield Finding("never-drawn", message, level="note")  # they may be left out on purpose
     elif classes and len(classes) == 1:
         yield from _against_classes(weights, classes[0])
 
