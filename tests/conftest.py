@@ -41,5 +41,5 @@ def warm_launcher():
     """One warm process for all the tests that grade, sandboxed where the system can be."""
     from collatelab.sandbox.launcher import Launcher
 
-    with Launcher(sandbox=sys.platform == "linux") as launcher:
+    with Launcher(sandbox=sys.platform == "linux", libraries=["torchvision"]) as launcher:
         yield launcher

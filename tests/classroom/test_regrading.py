@@ -67,7 +67,7 @@ def cannot_start(works, options):
 
 
 def fails_each(works, options):
-    for position, work in works.items():
+    for position, work in works:
         yield position, SubmissionResult(work.student, "", LESSON, "ungraded", 10, "a fault"), None
 
 

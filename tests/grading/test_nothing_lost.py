@@ -86,7 +86,7 @@ def test_a_second_grader_is_refused_and_a_killed_one_is_continued(hand_in, undis
 
 def test_a_page_is_kept_when_the_grader_fails_on_a_rerun(hand_in, tmp_path, monkeypatch):
     def fails(works, options):
-        for position, work in works.items():
+        for position, work in works:
             yield position, SubmissionResult(work.student, "", work.lesson.name, "ungraded"), None
 
     command = ["grade", str(hand_in / "s0.ipynb"), "--out", str(tmp_path)]

@@ -52,11 +52,12 @@ def grade(
     if not waiting:
         return GradingRun(sheet, [], {})
     graded = [each.student for each in waiting]
+    options = options.for_lessons(each.assignment for each in waiting)
     failures: dict[str, str] = {}
     note_scores(folder, settings, graded)
     with progress(f"Grading {settings.name}", len(waiting)) as advance:
         for start in range(0, len(waiting), _BATCH):
-            batch = list(_pending(folder, settings, waiting[start : start + _BATCH]))
+            batch = _pending(folder, settings, waiting[start : start + _BATCH])
             results = grade_pending(batch, options, store, reuse, advance)
             failures |= {s: each.result.cause for s, each in results.items() if each.has_failed}
     return GradingRun(publish(folder, settings, hand_ins), graded, failures)

@@ -1,5 +1,7 @@
 """The `collatelab` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -38,6 +40,9 @@ def _options(
 
 
 def main() -> None:
+    # Torch's million objects live as long as the command does, and need not be visited often.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name=program())
     except (UserError, LaunchError) as error:

@@ -1,6 +1,7 @@
 """Grade many submissions into a store, several at a time."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -57,12 +58,13 @@ def grade_all(
             advance()
         else:
             waiting.append(Pending(name, item, inputs))
+    options = options.for_lessons(item.lesson for item in items if item.lesson)
     results |= grade_pending(waiting, options, store, Reuse.THIS_RELEASE, advance)
     return [results[name] for name in names]
 
 
 def grade_pending(
-    waiting: Sequence[Pending],
+    waiting: Iterable[Pending],
     options: Options,
     store: ResultStore,
     reuse: Reuse,
@@ -86,17 +88,22 @@ def grade_pending(
         results[pending.name] = stored
         advance()
 
-    works = {}
-    for position, pending in enumerate(waiting):
-        if isinstance(pending.item, Work) and not pending.refusal:
-            works[position] = pending.item
-        else:
-            save(pending, _without_score(pending.item, pending.refusal))
-    if works:
+    taken_up: dict[int, Pending] = {}
+
+    def to_be_run() -> Iterator[tuple[int, Work]]:
+        for position, pending in enumerate(waiting):
+            if isinstance(pending.item, Work) and not pending.refusal:
+                taken_up[position] = pending
+                yield position, pending.item
+            else:
+                save(pending, _without_score(pending.item, pending.refusal))
+
+    works = to_be_run()
+    if first := next(works, None):
         grade = grade_on_cluster if options.cluster else grade_locally
-        with closing(grade(works, options)) as arrivals:
+        with closing(grade(itertools.chain([first], works), options)) as arrivals:
             for position, result, isolation in arrivals:
-                save(waiting[position], result, isolation)
+                save(taken_up[position], result, isolation)
     return results
 
 

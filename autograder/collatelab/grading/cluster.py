@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -21,7 +21,8 @@ _CONNECT_SECONDS = 30
 _CARRY_ON = "The results so far are kept, and the same command carries on from them."
 
 
-def grade_on_cluster(works: dict[int, Work], options: Options) -> Arrivals:
+def grade_on_cluster(numbered: Iterable[tuple[int, Work]], options: Options) -> Arrivals:
+    works = dict(numbered)
     try:
         from distributed import Client, KilledWorker
     except ImportError:

@@ -1,6 +1,6 @@
 """Grade on this machine: one warm process, and a thread to watch over each running child."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -14,21 +14,24 @@ from collatelab.sandbox.launcher import Launcher
 Arrivals = Generator[tuple[int, SubmissionResult, str | None], None, None]
 
 
-def start_launcher(sandbox: bool, hidden: Sequence[Path]) -> Launcher:
+def start_launcher(
+    sandbox: bool, hidden: Sequence[Path], libraries: Sequence[str] = Options.libraries
+) -> Launcher:
     private = [folder for course in catalog.courses() for folder in (course.key, course.solutions)]
-    return Launcher(sandbox=sandbox, hidden=[*hidden, *private])
+    return Launcher(sandbox=sandbox, hidden=[*hidden, *private], libraries=libraries)
 
 
-def grade_locally(works: dict[int, Work], options: Options) -> Arrivals:
+def grade_locally(works: Iterable[tuple[int, Work]], options: Options) -> Arrivals:
+    """`works` may still have to be read. That is done while the warm process starts."""
     pool = ThreadPoolExecutor(options.jobs)
-    with start_launcher(options.sandbox, options.hidden) as launcher:
+    with start_launcher(options.sandbox, options.hidden, options.libraries) as launcher:
         # Imported here, so that the grader and the warm process load torch side by side.
         from collatelab.grading.grader import grade_work
 
         try:
             futures = {
                 pool.submit(grade_work, work, launcher, options.seed, options.timeout): position
-                for position, work in works.items()
+                for position, work in works
             }
             for future in as_completed(futures):
                 yield futures[future], future.result(), launcher.isolation

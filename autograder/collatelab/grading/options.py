@@ -1,10 +1,14 @@
 """How a class is to be graded."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from collatelab.judge.defaults import DEFAULT_SEED, DEFAULT_TIMEOUT
+from collatelab.notebook.outline import Outline
+
+_LARGE_LIBRARIES = ("torchvision",)
 
 
 def core_count() -> int:
@@ -21,3 +25,9 @@ class Options:
     sandbox: bool = True
     hidden: tuple[Path, ...] = ()  # the instructor's folders, which no submission may read
     cluster: str | None = None  # a Dask scheduler's address
+    libraries: tuple[str, ...] = _LARGE_LIBRARIES  # imported once, and not by each submission
+
+    def for_lessons(self, lessons: Iterable[Outline]) -> "Options":
+        """A library that no lesson mentions would only make each fork slower."""
+        text = " ".join(cell.source for lesson in set(lessons) for cell in lesson.cells)
+        return replace(self, libraries=tuple(name for name in _LARGE_LIBRARIES if name in text))

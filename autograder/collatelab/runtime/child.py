@@ -13,10 +13,10 @@ import torch
 
 from collatelab.core.values import wire
 from collatelab.core.values.plain import Plain
-from collatelab.runtime.observe import Request, observe
+from collatelab.runtime.observe import Request, Trial, observe, pack
 from collatelab.runtime.other_machine import put_off_missing_imports, use_the_cpu_as_a_gpu
 from collatelab.runtime.shell import Shell
-from collatelab.runtime.state import seed_everything
+from collatelab.runtime.state import seed_everything, undisturbed
 from collatelab.runtime.variables import mentioned, reachable, variables_restored
 
 Reply = Callable[[str, Plain], None]
@@ -27,14 +27,18 @@ _shell = cache(Shell)
 def preload() -> None:
     """Import once what the lessons' set-up cells would import in every child."""
     os.environ["MPLBACKEND"] = "Agg"
-    for module in ("collatelab.data", "matplotlib.pyplot", "torchvision"):
+    for module in ("collatelab.data", "matplotlib.pyplot"):
         importlib.import_module(module)
     _shell().run("pass", (), None, lambda _: None)
+    torch.set_num_threads(1)
+    # Much in torch and in Python is set up on first use. Better here than in every child.
+    trial = Trial(pack(None, ([torch.ones(2)],), {}), seed=0, repeat=True)
+    with undisturbed():
+        wire.encode(observe(torch.stack, Request((trial,)))[0].output)
 
 
 def serve(receive: Callable[[], bytes], send: Callable[[bytes, bool], None]) -> None:
     sys.path.insert(0, os.getcwd())
-    torch.set_num_threads(1)
     seed_everything(0)
     commands = _Commands()
     while True:

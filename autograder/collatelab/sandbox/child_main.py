@@ -1,10 +1,13 @@
 """Inside the child: fill the scratch folder, then let the entry module serve the grader."""
 
+import gc
+import importlib
 import os
 import pickle
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +17,19 @@ from collatelab.sandbox.framing import read_message, write_message
 from collatelab.sandbox.launch_settings import HOME_VARIABLES
 
 READY = b""
+
+
+def load_entry(name: str, libraries: Sequence[str]) -> ModuleType:
+    gc.disable()
+    entry = importlib.import_module(name)
+    for library in libraries:
+        importlib.import_module(library)
+    entry.preload()
+    unregister_openmp()
+    # Or else a forked child's first collection would copy every page that holds an object.
+    gc.freeze()
+    gc.enable()
+    return entry
 
 
 def run_child(entry: ModuleType, scratch: Path, read_fd: int, write_fd: int) -> NoReturn:

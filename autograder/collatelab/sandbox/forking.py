@@ -36,6 +36,7 @@ class WarmProcess:
         self._settings = settings
         self._lock = threading.Lock()
         self._is_closed = False
+        self._spare: ForkedProcesses | None = None
         self._begin()
 
     def _begin(self) -> None:
@@ -84,13 +85,23 @@ class WarmProcess:
             kind = KilledFromOutside if self._import_status == _DIED_STARTING else LaunchError
             raise kind(self._import_status.decode(errors="replace"))
         try:
-            return ForkedProcesses(self._control, self._settings)
+            processes: ForkedProcesses | None = ForkedProcesses(self._control, self._settings)
+            # The next is built meanwhile, where no running submission could see or reach it.
+            if self._settings.isolation == "namespaces":
+                with self._lock:
+                    processes, self._spare = self._spare, processes
+            processes = processes or ForkedProcesses(self._control, self._settings)
+            processes.wait_until_built()
+            return processes
         except OSError as error:
             if error.errno not in _GONE:
                 raise
             raise KilledFromOutside("the warm process has stopped") from error
 
     def _end(self) -> None:
+        if self._spare:
+            self._spare.abandon()
+            self._spare = None
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         if self._import_status != b"ok":  # it is busy importing, and has no children yet
@@ -120,22 +131,30 @@ class ForkedProcesses:
         our_input, their_output = os.pipe()
         self.incoming: IO[bytes] = os.fdopen(our_input, "rb")
         self.outgoing: IO[bytes] = os.fdopen(our_output, "wb")
+        self._limits, self._mounted = settings.limits, settings.isolation == "namespaces"
         try:
-            try:
-                socket.send_fds(control, [b"+"], [theirs.fileno(), their_input, their_output])
-            finally:
-                theirs.close()
-                os.close(their_input)
-                os.close(their_output)
+            socket.send_fds(control, [b"+"], [theirs.fileno(), their_input, their_output])
+        except BaseException:
+            self.abandon()
+            raise
+        finally:
+            theirs.close()
+            os.close(their_input)
+            os.close(their_output)
+
+    def abandon(self) -> None:
+        for end in (self._lifeline, self.incoming, self.outgoing):
+            end.close()
+
+    def wait_until_built(self) -> None:
+        try:
             keeper, self._folder = self._wait_for_keeper()
         except BaseException:
-            for end in (self._lifeline, self.incoming, self.outgoing):
-                end.close()
+            self.abandon()
             raise
-        self._mounted = settings.isolation == "namespaces"
         root = Path(f"/proc/{keeper}/root") if self._mounted else self._folder
         shared = root / ("dev/shm" if self._mounted else "shm")
-        self._meter = UsageMeter(keeper, root / "scratch", shared, settings.limits, self._mounted)
+        self._meter = UsageMeter(keeper, root / "scratch", shared, self._limits, self._mounted)
 
     def _wait_for_keeper(self) -> tuple[int, Path]:
         # The kernel attaches the sender's PID, as it is numbered on our side of the namespace.

@@ -2,8 +2,10 @@
 
 import math
 import signal
+import sys
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Protocol, Self
@@ -14,7 +16,8 @@ from collatelab.sandbox.limits import LaunchError, Limits, seconds
 from collatelab.sandbox.usage import Usage
 
 WATCH_INTERVAL = 0.05
-_UNREAD_MESSAGES = 4
+_UNREAD_BUNDLES = 4
+_BUNDLE_BYTES = 2**16
 _EXIT_WAIT = 10
 _START_SECONDS = 60  # sets the wall clock until the first `allow`
 # Under a deadline, code that only waits must leave time for the answers after it.
@@ -48,9 +51,12 @@ class Child:
     ) -> None:
         self._processes, self._limits, self._deadline = processes, limits, deadline
         self._is_hurried = False
-        self._inbox: SimpleQueue[bytes | Exception] = SimpleQueue()
+        self._inbox: SimpleQueue[list[bytes] | Exception] = SimpleQueue()
+        # The parts of a reply are handed over together: waking a thread costs more than most do.
+        self._bundle: list[bytes] = []
+        self._unread: deque[bytes] = deque()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
-        self._inbox_space = threading.Semaphore(_UNREAD_MESSAGES)
+        self._inbox_space = threading.Semaphore(_UNREAD_BUNDLES)
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._closed = False
@@ -83,6 +89,8 @@ class Child:
 
     def receive(self) -> bytes:
         while not self._failure:
+            if self._unread:
+                return self._unread.popleft()
             # In short steps, so that a laptop's sleep or Ctrl-Z does not use up the clock.
             started = time.monotonic()
             try:
@@ -90,9 +98,10 @@ class Child:
             except Empty:
                 item = None
             self._wall_left -= min(time.monotonic() - started, 1)
-            if isinstance(item, bytes):
+            if isinstance(item, list):
                 self._inbox_space.release()
-                return item
+                self._unread.extend(item)
+                continue
             self._failure = item
             if item is None and self._wall_left <= 0:
                 reason = f"it was still waiting or running after {seconds(self._wall_allowed)}"
@@ -119,10 +128,16 @@ class Child:
         with self._lock:
             if not self._stopped.is_set():
                 self._stopped.set()
+                self._hand_over()
                 self._inbox.put(reason)
                 self._outbox.put(None)
                 self._inbox_space.release()
                 self._processes.kill()
+
+    def _hand_over(self) -> None:
+        with self._lock:
+            self._inbox.put(self._bundle)
+            self._bundle = []
 
     def _check_limits(self) -> None:
         with self._lock:
@@ -152,15 +167,23 @@ class Child:
         with self._processes.incoming as stream:
             try:
                 while self._inbox_space.acquire() and not self._stopped.is_set():
-                    message, more = read_message(stream, self._limits.message_bytes)
-                    if not more:  # a limit broken during this reply must not be blamed on the next
-                        self._check_limits()
-                    self._inbox.put(message)
+                    self._read_a_bundle(stream)
             except Stopped as fault:
                 self._stop(fault)
             except (EOFError, OSError):
                 if not self._stopped.is_set():
                     self._stop(self._why_the_channel_closed())
+
+    def _read_a_bundle(self, stream: IO[bytes]) -> None:
+        size, more = 0, True
+        while more and size < _BUNDLE_BYTES:
+            message, more = read_message(stream, self._limits.message_bytes)
+            if not more:  # a limit broken during this reply must not be blamed on the next
+                self._check_limits()
+            with self._lock:
+                self._bundle.append(message)
+            size += sys.getsizeof(message)
+        self._hand_over()
 
     def _why_the_channel_closed(self) -> Exception:
         try:

@@ -37,6 +37,7 @@ class LaunchSettings:
     view: FileView
     folder: Path  # private to one launcher; scratch folders are made inside it
     landlock_abi: int | None = None  # pretend that the kernel is this old
+    libraries: tuple[str, ...] = ()  # imported ahead, beside what the entry imports
 
 
 def environment(home: Path, import_path: Sequence[str]) -> dict[str, str]:

@@ -51,6 +51,7 @@ class Launcher:
         readable: Sequence[Path] = (),
         limits: Limits = Limits(),  # noqa: B008 (frozen)
         entry: str = "collatelab.runtime.child",
+        libraries: Sequence[str] = (),
     ) -> None:
         self._limits = limits
         self._lock = threading.Lock()
@@ -63,6 +64,7 @@ class Launcher:
         try:
             view = plan_view(readable, [*hidden, self._folder])
             settings = LaunchSettings("none", entry, limits, view, self._folder)
+            settings = replace(settings, libraries=tuple(libraries))
             started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
             self.isolation, self._factory = started
         except BaseException as error:

@@ -48,7 +48,7 @@ class FreshProcesses:
     def __init__(self, settings: LaunchSettings) -> None:
         self._limits = settings.limits
         self._scratch = Path(tempfile.mkdtemp(dir=settings.folder))
-        arguments = [str(os.getpid()), settings.entry, str(self._scratch)]
+        arguments = [str(os.getpid()), settings.entry, str(self._scratch), *settings.libraries]
         self._keeper = subprocess.Popen(
             [*python_command("collatelab.sandbox.portable_keeper"), *arguments],
             stdin=subprocess.PIPE,

@@ -1,6 +1,5 @@
 """The two programs behind `portable`: a keeper that watches the grader, and its child."""
 
-import importlib
 import os
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from collatelab.sandbox import scratch
-from collatelab.sandbox.child_main import discard_standard_streams, run_child, unregister_openmp
+from collatelab.sandbox.child_main import discard_standard_streams, load_entry, run_child
 from collatelab.sandbox.framing import write_message
 from collatelab.sandbox.launch_settings import python_command
 from collatelab.sandbox.process_tree import ProcessTree, is_alive, kill_group
@@ -20,11 +19,11 @@ _LOOK_INTERVAL = 0.2
 
 
 def main() -> None:
-    grader_pid, entry, folder = sys.argv[1:]
+    grader_pid, entry, folder, *libraries = sys.argv[1:]
     tree, orphaned = ProcessTree(os.getpid()), True
     with suppress(psutil.NoSuchProcess):
         grader = psutil.Process(int(grader_pid))
-        command = [*python_command(__name__, "child_main"), entry, folder]
+        command = [*python_command(__name__, "child_main"), entry, folder, *libraries]
         child = subprocess.Popen(command, stdin=0, stdout=1, stderr=subprocess.DEVNULL)
         os.close(0)
         os.close(1)
@@ -44,13 +43,11 @@ def main() -> None:
 
 
 def child_main() -> None:
-    name, folder = sys.argv[1:]
+    name, folder, *libraries = sys.argv[1:]
     read_fd, write_fd = os.dup(0), os.dup(1)
     discard_standard_streams()
     try:
-        entry = importlib.import_module(name)
-        entry.preload()
-        unregister_openmp()
+        entry = load_entry(name, libraries)
     except Exception:
         with os.fdopen(write_fd, "wb") as stream:
             write_message(stream, f"could not load {name}:\n{traceback.format_exc()}".encode())

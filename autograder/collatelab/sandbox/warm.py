@@ -4,8 +4,6 @@ It is a fresh interpreter, so it has nothing of the grader's. All that it receiv
 and, for each child, three descriptors which it never reads.
 """
 
-import gc
-import importlib
 import os
 import pickle
 import signal
@@ -18,7 +16,7 @@ from types import ModuleType
 
 from collatelab.sandbox import linux
 from collatelab.sandbox.account import AccountJail
-from collatelab.sandbox.child_main import discard_standard_streams, run_child, unregister_openmp
+from collatelab.sandbox.child_main import discard_standard_streams, load_entry, run_child
 from collatelab.sandbox.jail import Jail
 from collatelab.sandbox.keeper import run_keeper
 from collatelab.sandbox.landlock import LandlockJail
@@ -42,7 +40,7 @@ def main() -> None:
         os._exit(1)
     try:
         control.send(b"ok")
-        _serve(control, jail, _preload(control, settings.entry))
+        _serve(control, jail, _preload(control, settings))
     finally:
         jail.finish()
         os._exit(0)
@@ -84,18 +82,12 @@ def _try_ordinary_calls(scratch: Path) -> None:
         os._exit(1)
 
 
-def _preload(control: socket.socket, name: str) -> ModuleType:
+def _preload(control: socket.socket, settings: LaunchSettings) -> ModuleType:
     try:
-        gc.disable()
-        entry = importlib.import_module(name)
-        entry.preload()
-        unregister_openmp()
-        # Or else each child's first collection would copy every page that holds an object.
-        gc.freeze()
-        gc.enable()
+        entry = load_entry(settings.entry, settings.libraries)
         linux.use_huge_pages()
     except BaseException:
-        control.send(f"could not load {name}:\n{traceback.format_exc()[-4000:]}".encode())
+        control.send(f"could not load {settings.entry}:\n{traceback.format_exc()[-4000:]}".encode())
         raise
     control.send(b"ok")
     return entry
