@@ -535,7 +535,7 @@ fast_collate = partial(collate_with, preallocated_image_collate, fast_pad_batch)
 measure("2 vectorise the text", float_scenes, fast_collate)
 
 # %% [markdown]
-# Vectorising has a fixed cost, so it helps only with large batches. In this pipeline, any change in
+# Vectorising gains little on tiny batches, and more as the batch grows. In this pipeline, any change in
 # the new row is mostly measurement noise. The profile predicted this: the captions took almost none
 # of the time, and **you cannot save more time than a step takes.**
 #
@@ -666,9 +666,7 @@ for name, collate in versions.items():
 # Run > Run All Above Selected Cell. That also measures the first rows of your table again.
 
 # %% [markdown]
-# ## Second sitting: the dataset and the loader
-#
-# ## Step 3: keep `uint8` until the device
+# ## Second sitting. Step 3: keep `uint8` until the device
 #
 # We return to the scenes. The dataset divides each image by 255 as soon as it is decoded. Guess how
 # many times more memory the image then takes.
@@ -912,7 +910,8 @@ for name, change in zip(names[1:-1], column["samples/s"][1:] / column["samples/s
     print(f"  {name:22}{change:+6.0%}  {verdict}")
 
 # %% [markdown]
-# Keep the steps that helped. Remove the others, because extra code can hide extra bugs.
+# Keep the steps that helped. Remove the others, because extra code can hide extra bugs. Each row is
+# compared with the one above, so keep the workers only if a row with them beats the last row without.
 #
 # ## The memory that the dataset holds
 #

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -181,3 +182,31 @@ def test_an_earlier_releases_class_with_no_roster_is_mended_by_collecting_again(
     assert scores(folder) == {"ann": "", "ann_lab2": "10", "bo": "0"}
     collect_zip(folder, sent)
     assert scores(folder) == {"ann": "10", "bo": "0"}
+
+
+def test_nobody_is_a_zero_while_slip_days_could_cover_them(quick_class):
+    yesterday = f"{datetime.now(UTC) - timedelta(hours=10):%Y-%m-%d %H:%M}"
+    folder = quick_class(ROSTER, due=yesterday, percent_per_day=10)
+    hand_in(folder, "ann", {"lab.ipynb": scored(10)}, "2020-01-01 10:00:00")
+    assert graded_scores(folder)["bo"] == "0"
+    settings = folder / "class.toml"
+    settings.write_text(f"slip_days = 1\n{settings.read_text(encoding='utf-8')}", encoding="utf-8")
+    assert scores(folder)["bo"] == ""
+    assert "slip days included, has not passed" in run("return", folder, LESSON)
+
+
+def test_a_time_of_handing_in_with_no_file_is_no_zero(quick_class):
+    folder = quick_class(ROSTER, handed_in__bo="2020-01-01 10:00")
+    hand_in(folder, "ann", {"lab.ipynb": scored(10)})
+    assert graded_scores(folder) == {"ann": "10", "bo": "", "gh1": "0"}
+
+
+def test_graded_work_that_the_settings_no_longer_list_is_pointed_out(quick_class):
+    folder = quick_class(ROSTER)
+    hand_in(folder, "ann", {"lab.ipynb": scored(10)})
+    run("grade", folder)
+    settings = folder / "class.toml"
+    text = settings.read_text(encoding="utf-8").replace(f".{LESSON}]", ".02_loader]")
+    settings.write_text(text, encoding="utf-8")
+    printed = run("export", folder, "02_loader", "--out", folder.parent / "grades.csv")
+    assert f"Work was graded for {LESSON}, which class.toml no longer lists" in printed

@@ -86,7 +86,7 @@ def test_lateness_is_worked_out_afresh(graded):
 
 def test_an_extension_for_nobody_is_an_error(graded):
     change(graded, extensions__s3="2020-03-05")
-    with pytest.raises(UserError, match="'s3', which names no students"):
+    with pytest.raises(UserError, match=r"line \d+: .*s3 names no students. Use s03"):
         exported(graded)
 
 

@@ -42,3 +42,11 @@ def test_a_marker_sees_helpers_from_added_cells():
     notebook = worth(10)
     notebook.cells.insert(2, new_code_cell("def helper(): ..."))
     assert other_code(work_of(notebook)) == "# Cell 3\ndef helper(): ..."
+
+
+def test_code_added_after_the_lessons_last_words_is_no_answer():
+    notebook = worth(10)
+    notebook.cells += map(new_code_cell, ["!pip list", "%reset -f", "print(1)"])
+    assert written_answers(work_of(notebook)) == {"question": ""}
+    notebook.cells.append(new_code_cell("It divides by the padded length."))
+    assert written_answers(work_of(notebook)) == {"question": "It divides by the padded length."}

@@ -136,6 +136,10 @@ SAVED = {
         "import no_such_frames as pd\ndef helper(x: pd.Frame | None): pass",
         "helper(1)",
     ),
+    "a package in a subscripted annotation": (
+        "from no_such_typing import Float\ndef helper(x: Float[Tensor, 'b l']): pass",
+        "helper(1)",
+    ),
 }
 
 
@@ -196,3 +200,17 @@ def test_a_demonstration_of_an_earlier_edition_is_not_the_students_code():
     assert not plan_of(notebook).cells[-1].is_own
     notebook.cells[-1].source += "\nmine = 1"
     assert plan_of(notebook).cells[-1].is_own
+
+
+def test_an_answer_under_timeit_is_graded(warm_launcher):
+    notebook = right()
+    home = cell(notebook, "answer-lengths_to_mask")
+    home.source = f"%%timeit -n 1\n{home.source}"
+    assert grade(warm_launcher, notebook).score == 10
+
+
+def test_a_wrong_definition_after_a_right_one_is_listed(warm_launcher):
+    notebook = right()
+    add(notebook, "def masked_mean(x, mask): return x.mean(1)", "check-masked_mean")
+    [reason] = grade(warm_launcher, notebook).review
+    assert reason.startswith("The answer to masked_mean fails as cell") and "has another" in reason

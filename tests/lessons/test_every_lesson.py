@@ -92,3 +92,13 @@ def test_answers_written_from_the_lesson_alone_get_full_marks(path):
         exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), namespace)
         results = [verdict_on(lesson.exercise(id), namespace[id], seed=0) for id in lesson.points]
     assert [(result.id, result.message) for result in results if not result.passed] == []
+
+
+@every_lesson
+def test_the_map_has_its_time_and_one_of_its_figures(name):
+    the_map = (catalog.BUILT_IN.learner / "README.md").read_text(encoding="utf-8")
+    minutes = re.search(rf"\({name}.ipynb\) .* (\d+) \|\n", the_map)[1]
+    opening = catalog.find_lesson(name).cells[0].source.replace("two hours", "120 minutes")
+    assert f"**Time:** about {minutes} minutes" in opening
+    figure = re.search(rf"!\[.{{20,}}\]\((figures/{name}.png)\)", the_map)[1]
+    assert (catalog.BUILT_IN.learner / figure).is_file()

@@ -30,6 +30,7 @@ _SETTINGS = {
     "myst_heading_anchors": 3,
 }
 _LESSON_LINK = re.compile(r"\[([^\]]*)\]\((\w+)\.ipynb[^)]*\)")
+_HREF = re.compile(r'href="(\w+)\.ipynb')
 _WAITING = ("%%needs", "%%requires", "%%example")
 
 
@@ -50,6 +51,9 @@ def write_site(
             for cell in notebook.cells:
                 if cell.cell_type == "markdown":
                     cell.source = _linked(cell.source, names)
+                for shown in (output.get("data", {}) for output in cell.get("outputs", ())):
+                    if "text/html" in shown:  # an audit's report links to lessons
+                        shown["text/html"] = _HREF.sub(r'href="\1.html', shown["text/html"])
             nbformat.write(notebook, sources / f"{lesson.name}.ipynb")
         (sources / "index.md").write_text(_front_page(course, lessons), encoding="utf-8")
         with docutils_namespace():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from collatelab.classroom.folder import SETTINGS, ClassFolder
 from collatelab.classroom.hand_ins import students_named
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import SheetRow
@@ -16,6 +17,16 @@ def unknown_names(settings: AssignmentSettings, rows: Sequence[SheetRow]) -> Ite
         for name in times:
             if len(students_named(name, students)) != 1:
                 yield f"The {kind} for {name} applies to nobody: no submission has that name."
+
+
+def unlisted_assignments(folder: ClassFolder) -> Iterator[str]:
+    for results in sorted(folder.root.glob("records/*/results")):
+        name = results.parent.name
+        if name not in folder.settings.assignments and any(folder.root.glob(f"submitted/*/{name}")):
+            yield (
+                f"Work was graded for {name}, which {SETTINGS} no longer lists. It is left out, "
+                "and spends no slip days."
+            )
 
 
 def unequal_groups(rows: Sequence[SheetRow]) -> Iterator[str]:

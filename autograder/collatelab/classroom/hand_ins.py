@@ -10,8 +10,9 @@ from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
 from collatelab.classroom.identity import enrolments
 from collatelab.classroom.lms import Student
 from collatelab.classroom.receipts import Receipt, Receipts
-from collatelab.classroom.settings import AssignmentSettings
+from collatelab.classroom.settings import AssignmentSettings, settings_file
 from collatelab.classroom.submitted import NBGRADER_FILES, digest_of, read_timestamp
+from collatelab.classroom.validation import nearest
 from collatelab.core.errors import UserError
 from collatelab.course import catalog
 from collatelab.course.assignment import Assignment
@@ -98,10 +99,12 @@ def by_id(
         if len(ids := students_named(name, students)) == 1:
             found[ids[0]] = time
         elif folder.roster:
-            raise UserError(
-                f"{folder.root / SETTINGS}: [assignments.{settings.name}.{section}] has "
-                f"{name!r}, which names {len(ids) or 'no'} students. Use an id from {ROSTER}."
-            )
+            advice = "" if ids else nearest(name, [student.id for student in students])
+            problem = f"names {len(ids) or 'no'} students. {advice or f'Use an id from {ROSTER}'}"
+            file = settings_file(folder.root / SETTINGS)
+            if settings.times and name not in file.text:
+                raise UserError(f"{settings.times}: {name!r} {problem}.")
+            raise file.fault(["assignments", settings.name, section, name], problem)
     receipts = Receipts.load(folder, settings).by_student
     teams = {student: receipt.group for student, receipt in receipts.items() if receipt.group}
     latest = {

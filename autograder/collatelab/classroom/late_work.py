@@ -67,6 +67,13 @@ class LateRules:
             return max(deadline, due + self._granted[student])
         return deadline
 
+    def open_until(self, student: str) -> datetime | None:
+        """The last moment at which work would lose nothing, with every slip day spent."""
+        deadline, late = self.deadline(student), self.settings.late
+        left = self.folder.settings.slip_days - self.used_earlier.get(student, 0)
+        can_slip = deadline and self.settings.due and (late.flat_percent or late.percent_per_day)
+        return deadline + timedelta(left) if deadline and can_slip else deadline
+
     def apply(
         self, student: str, time: datetime | None, marked_late: bool | None = None
     ) -> tuple[Lateness, SlipDays]:

@@ -9,16 +9,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from collatelab.classroom import pages
 from collatelab.classroom.access import held
-from collatelab.classroom.cautions import unequal_groups, unknown_names
+from collatelab.classroom.cautions import unequal_groups, unknown_names, unlisted_assignments
 from collatelab.classroom.database import transaction
 from collatelab.classroom.deadlines import shown
 from collatelab.classroom.folder import SETTINGS, ClassFolder, write_if_changed
 from collatelab.classroom.gradebook import Gradebook
 from collatelab.classroom.group_marks import share_written_marks
-from collatelab.classroom.hand_ins import HandIn, class_list, find_hand_ins
+from collatelab.classroom.hand_ins import HandIn, by_id, class_list, find_hand_ins
 from collatelab.classroom.late_work import LateRules
 from collatelab.classroom.lms import Student
 from collatelab.classroom.policy import under_policy
@@ -100,6 +101,7 @@ class _RowBuilder:
         self.book.enrol(student)
         deadline = self.late_rules.deadline(student.id)
         row = SheetRow(student, "missing", deadline=deadline, hand_in=hand_in)
+        row = replace(row, open_until=self.late_rules.open_until(student.id))
         if hand_in is None:
             return self._absent(row)
         late, slip_days = self.late_rules.apply(student.id, hand_in.time, hand_in.receipt.late)
@@ -108,6 +110,10 @@ class _RowBuilder:
             self.book.set_penalty(student.id, row.penalty)
         return row
 
+    @cached_property
+    def _timed(self) -> Mapping[str, datetime]:
+        return by_id(self.folder, self.settings, "handed_in", self.settings.handed_in)
+
     def _absent(self, row: SheetRow) -> SheetRow:
         if row.student.id in self.receipts.unfinished:
             return replace(row, status="ungraded", cause="collect was stopped. Run it again")
@@ -115,10 +121,12 @@ class _RowBuilder:
             return replace(row, status="ambiguous", cause="an unmatched file may be theirs")
         if not self.is_collected or self.receipts.unfinished:
             return replace(row, cause="not collected yet")
-        if row.deadline and row.deadline > datetime.now(UTC):
-            return replace(
-                row, cause=f"not due until {shown(row.deadline, self.folder.settings.zone)}"
-            )
+        if row.student.id in self._timed:
+            cause = "a time of handing in is given, but no file has arrived"
+            return replace(row, status="ambiguous", cause=cause)
+        for words, end in ("not due", row.deadline), ("has slip days to spend", row.open_until):
+            if end and end > datetime.now(UTC):
+                return replace(row, cause=f"{words} until {shown(end, self.folder.settings.zone)}")
         earned = 0.0 if self.folder.settings.nothing_sent_is_zero else None
         return replace(row, cause="sent nothing", earned=earned)
 
@@ -157,6 +165,7 @@ def _warnings(
     folder: ClassFolder, settings: AssignmentSettings, rows: list[SheetRow], due: datetime | None
 ) -> list[str]:
     found, policy = [*unknown_names(settings, rows), *unequal_groups(rows)], settings.late
+    found += unlisted_assignments(folder)
     if due != settings.due:
         found.append(f"The due date was changed in nbgrader, but only that in {SETTINGS} counts.")
     if not policy.flat_percent and not policy.percent_per_day:
@@ -168,7 +177,7 @@ def _warnings(
         who = "anyone" if len(untimed) == len(hand_ins) else ", ".join(untimed)
         found.append(
             f"No time of handing in is known for {who}, so no late penalty applies. "
-            "A Moodle download needs --worksheet for that."
+            "Give times as handed_in, or collect Moodle's own files with --worksheet."
         )
     return found
 

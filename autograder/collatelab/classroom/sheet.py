@@ -32,6 +32,7 @@ class SheetRow:
     parts: tuple[Part, ...] = ()  # likewise
     slip_days: SlipDays = field(default_factory=SlipDays)
     is_flagged: bool = False
+    open_until: datetime | None = None  # the deadline, moved by all the slip days that are left
 
     @property
     def penalty(self) -> float:

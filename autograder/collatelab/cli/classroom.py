@@ -250,12 +250,14 @@ def give_back(
     _tell_all(shortfalls(sheet))
     if by_hand:
         tell(
-            f"The LMS takes no file for {', '.join(by_hand)}, or only one that a teammate with "
-            "other marks would see. Send theirs from feedback/."
+            f"The zip has no file for {', '.join(by_hand)}: the download gave no name to send it "
+            "under, or a teammate with other marks would see it. Send theirs from feedback/."
         )
-    if early := [row for row in sheet.rows if row.deadline and row.deadline > datetime.now(UTC)]:
+    now = datetime.now(UTC)
+    if early := [row for row in sheet.rows if row.open_until and row.open_until > now]:
         who = "the class" if len(early) == len(sheet.rows) else ids(early)
-        tell(f"Feedback shows hidden cases, and the deadline has not passed for {who}.")
+        slip = ", slip days included," * any(row.deadline != row.open_until for row in early)
+        tell(f"Feedback shows hidden cases, and the deadline{slip} has not passed for {who}.")
     tell(f"Wrote {out}. Feedback pages: {count}.")
 
 

@@ -35,8 +35,10 @@ def fill(workspace: Path) -> list[str]:
             if not copy.exists() and not copy.is_symlink():
                 write_whole(copy, original.read_bytes())
                 added.append(original.name)
+    files = {f"figures/{each.name}": each.read_bytes() for each in paths.COURSE.glob("figures/*")}
     for lesson in catalog.lessons().values():
-        for name, content in lesson.files().items():
-            if not os.path.lexists(workspace / name):
-                write_whole(workspace / name, content)
+        files = lesson.files() | files
+    for name, content in files.items():
+        if not os.path.lexists(workspace / name):
+            write_whole(workspace / name, content)
     return added

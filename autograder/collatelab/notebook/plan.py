@@ -14,6 +14,7 @@ from collatelab.notebook.outline import LessonCell, Outline
 from collatelab.notebook.solutions import starter
 
 _FENCE = re.compile(r"^\s*```\w*\s*$", re.MULTILINE)
+_TIMEIT = re.compile(r"\A\s*%%timeit\b.*")
 # Each statement of the cell that sets up a hosted notebook has one of these names.
 _HOSTED = frozenset({"COLLATELAB_ADDRESS", "set_up_collatelab"})
 
@@ -148,6 +149,11 @@ def _find_answer(exercise: str, cells: list[PlannedCell]) -> list[str]:
                     cell.source, cell.is_code, found = code.source, True, [cell]
                     notes.append(f"Cell {cell.number} is not a code cell. It was run as one.")
                     break
+    if not found:  # Jupyter throws away what such a cell defines, but it is plainly the answer
+        for cell in (cell for cell in cells if cell.is_own and is_home(cell)):
+            if defines(untimed := replace(cell, source=_TIMEIT.sub("", cell.source))):
+                cell.source, found = untimed.source, [cell]
+                notes.append(f"Cell {cell.number} was run without its %%timeit.")
     if not found:
         found = [cell for cell in cells if cell.is_code and cell.is_test and defines(cell)]
     if not found:  # whatever is in the answer's cell explains why there is no answer

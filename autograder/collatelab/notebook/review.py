@@ -20,12 +20,25 @@ def reasons_to_review(
     own = grounds.of(result.id)
     if result.status in ("error", "missing"):  # the name that it lacks may have come from these
         own += grounds.unseen
-    found = [_of_error(each.error, own, grounds, each) for each in own if each.error]
+    found = []
+    for each in own:
+        reason = each.error and _of_error(each.error, own, grounds, each)
+        is_anothers = each.cell.answers and result.id not in each.cell.answers
+        if reason and is_anothers and not reason.startswith("rests"):
+            reason = f"may rest on cell {each.cell.number}, which {reason}"
+        found.append(reason)
     found += [_of_error(error, own, grounds, None) for error in errors]
     if any(each.effect.captures_output for each in own):
         found.append("uses what a `!command` prints, and commands are not run here")
+    cells = sorted({g.cell.number for g in own if g.effect.is_definition and _is(g, result.id)})
+    if len(cells) > 1:
+        found.append(f"fails as cell {cells[-1]} defines it, and cell {cells[-2]} has another")
     reasons = list(dict.fromkeys(filter(None, found)))[:_MOST_REASONS]
     return [f"The answer to {result.id} {reason}." for reason in reasons]
+
+
+def _is(ground: Ground, name: str) -> bool:
+    return name in ground.effect.binds and name in ground.cell.answers
 
 
 def _of_error(error: Raised, own: list[Ground], grounds: Grounds, source: Ground | None) -> str:

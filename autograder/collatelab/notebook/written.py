@@ -34,6 +34,7 @@ def find_written_answers(work: Work) -> dict[str, str]:
     far: list[str] = []
     with_cell: set[str] = set()
     current = ""  # the question that the reader has just passed
+    has_moved_on = False  # to the lesson's next cell, after which code is only code
     for cell in work.document.cells:
         text = _PLACEHOLDER.sub("", cell.source).strip()
         current = question_after.get(cell.id) or question_after.get(text, current)
@@ -47,7 +48,13 @@ def find_written_answers(work: Work) -> dict[str, str]:
             if _exercise_follows(work, current):
                 current = ""
             continue
+        if cell.id in near or cell.id in question_after or text in question_after:
+            has_moved_on = False
+        elif text and text in given:
+            has_moved_on = True
         if not text or text in given or cell.id in elsewhere:
+            continue
+        if has_moved_on and cell.is_code and names_in(cell.source).parses:
             continue
         if current:
             near[current].append(_with_pictures(text, cell))

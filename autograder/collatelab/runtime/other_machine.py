@@ -88,8 +88,8 @@ class _Missing:
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise ModuleNotFoundError(f"No module named {self._package!r}", name=self._package)
 
-    __ror__ = __or__
-    __bool__ = __call__ = __eq__ = __float__ = __getitem__ = __hash__ = __index__ = _refuse
+    __getitem__ = __ror__ = __or__
+    __bool__ = __call__ = __eq__ = __float__ = __hash__ = __index__ = _refuse
     __iter__ = __len__ = __str__ = _refuse
 
 

@@ -268,6 +268,18 @@ def one_step_more(batch: Named, given: Named) -> Named:
 
 
 @exercise.edit(
+    "width-a-step-too-long",
+    "A width that is already a multiple grows by a whole further step, and every width is a "
+    "multiple of 1. `(n // m + 1) * m` does that. What should happen when `n % m` is 0?",
+    "slip",
+    form=True,
+)
+def always_one_step_more(batch: Named, given: Named) -> Named:
+    step = given["pad_to_multiple_of"]
+    return repadded(batch, given, (max(lengths(given)) // step + 1) * step)
+
+
+@exercise.edit(
     "extra-columns-unmasked",
     "The mask is `True` on the columns that `pad_to_multiple_of` adds. They are padding too.",
     "slip",

@@ -147,7 +147,7 @@ def _latent(trace: Trace) -> Iterator[Outcome]:
         for finding in found:
             if finding.failure and finding.kind not in kinds:
                 kinds.add(finding.kind)
-                message = f"This needs {case}, which was derived from your data. {finding.message}"
+                message = f"On a case derived from your data ({case}): {finding.message}"
                 yield replace(_with_line(caller, finding), message=message, level="latent")
     if tried:
         yield Checked(f"derived samples: {'; '.join(tried)}")

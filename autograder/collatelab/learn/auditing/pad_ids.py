@@ -31,7 +31,7 @@ def made_from_the_pad_id(trace: Trace, field: Path, path: Path, is_mask: bool) -
             if inner and (is_mask or not inverted):
                 position, name = min(inner, key=lambda p: values[p].size), spell("batch", path)
                 message = (
-                    f"{name} takes the {pad} inside {spell('sample', field)} for padding. "
+                    f"{name} takes a real {pad} in {spell('sample', field)} for padding. "
                     "Work it out from the length before padding, not from the values."
                 )
                 kind = "wrong-mask" if is_mask else "wrong-length"

@@ -149,7 +149,7 @@ def how_it_differs(place: str, want: np.ndarray | None, got: np.ndarray | None) 
         return ""
     if same(want, got) or not (want.size and got.size):
         return ""
-    return symptom(Pair(place, want, got, 1e-5))
+    return symptom(Pair(place, want, got, 1e-5)).replace("`", "")  # a report is plain text
 
 
 def differences(left: Any, right: Any, path: Path = ()) -> list[Path]:

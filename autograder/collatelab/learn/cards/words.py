@@ -70,6 +70,8 @@ def bare(line: CodeLine) -> CodeLine:
 
 
 def band(result: ExerciseResult) -> str:
+    if result.band == "slip" and any(c.is_point and c.state != "kept" for c in result.clauses):
+        return "You have the main idea, though not as the contract asks, so you keep 60 to 90%."
     return _BANDS[result.band] if result.band else ""
 
 
