@@ -20,6 +20,7 @@ def course(tmp_path_factory):
     return folder
 
 
+@pytest.mark.full
 def test_it_verifies_and_renders(course, tmp_path):
     assert "1 of 1 exercises are proved" in collatelab("verify", cwd=course).stdout
     done = collatelab("build", "--html", tmp_path, cwd=course)

@@ -31,6 +31,7 @@ def type_in(tab, selector, text):
     assert saved.value.ok
 
 
+@pytest.mark.full
 def test_a_mark_given_in_formgrader_survives_a_regrade(graded, server, tab):
     address, token = server
     alerts = []

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import nbformat
+import pytest
 
 from collatelab.classroom.settings import read_settings
 from support.classes import LESSON, as_bytes, nbgrader, read_csv, run, worth
@@ -43,6 +44,7 @@ def answer_the_handout(folder):
     return zip_bytes(sent)
 
 
+@pytest.mark.full
 def test_the_commands_run_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(write_files(tmp_path, {"gradebook.csv": GRADEBOOK}))
     folder, [settings] = tmp_path / "ml101", blocks("toml")

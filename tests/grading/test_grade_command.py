@@ -112,6 +112,7 @@ def test_a_bad_argument_is_named(tmp_path, arguments, named):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.full
 def test_without_a_sandbox_or_fork_it_asks_first_and_gives_the_same_scores(tmp_path):
     students = ["s03_mask_from_pad_id", "s10_crashes"]
     command = ["grade", *(CLASS / f"{student}.ipynb" for student in students), "--out", tmp_path]

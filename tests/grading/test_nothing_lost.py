@@ -69,6 +69,7 @@ def finished(out):
     return {path: path.stat().st_mtime_ns for path in out.glob(".journal/*.json")}
 
 
+@pytest.mark.full
 def test_a_second_grader_is_refused_and_a_killed_one_is_continued(hand_in, undisturbed, tmp_path):
     with running("collatelab", "grade", hand_in, "--out", tmp_path, "--jobs", 1) as grader:
         wait_until(lambda: len(finished(tmp_path)) >= 2)

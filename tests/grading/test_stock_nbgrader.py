@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import nbformat
+import pytest
 from nbgrader.api import Gradebook
 
 from collatelab.core import paths
@@ -26,6 +27,7 @@ def nbgrader(folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.full
 def test_stock_nbgrader_gives_our_scores(tmp_path, warm_launcher):
     lesson = catalog.find_lesson("04")
     save(solved(), tmp_path / "source/lab/04_padding.ipynb")

@@ -144,6 +144,7 @@ def test_an_answer_cannot_reach_the_key(root):
     assert "recognised as 04_padding" in results["output"]
 
 
+@pytest.mark.full
 def test_nor_in_a_container_with_neither_namespaces_nor_landlock(root):
     needs_root()
     if not shutil.which("setpriv"):

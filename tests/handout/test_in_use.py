@@ -72,6 +72,7 @@ def answers_to_asks(notebook, handout):
     return said
 
 
+@pytest.mark.full
 def test_an_untouched_handout_runs_where_the_project_is_not_installed(handout, not_installed):
     outside = python("-c", "import collatelab", cwd=handout.parent, variables=not_installed)
     assert "No module named 'collatelab'" in outside.stderr
@@ -158,6 +159,7 @@ def test_old_import_paths_in_a_handout(handout, not_installed):
     wanted = {old: f"collatelab.{home}" for old, home in HOMES.items() if old != "handout"}
     wanted |= {old: f"absent:collatelab.{old}" for old in ("exam", "handout.release")}
     wanted |= {old: f"absent:collatelab.{old}" for old in ("catalog", "lms")}
+    wanted["authoring.notebooks"] = "absent:collatelab.authoring"
     assert dict(map(str.split, done.stdout.splitlines())) == wanted
 
 
@@ -225,6 +227,7 @@ def test_the_precheck_refuses_the_wrong_file(handout, not_installed):
     assert len(said) == 4 and all("PROBLEM" in s and c in s for s, c in zip(said, causes)), said
 
 
+@pytest.mark.full
 def test_the_precheck_is_not_ready_where_grading_would_take_points(
     tmp_path, not_installed, warm_launcher
 ):

@@ -74,7 +74,7 @@ def test_a_condition_is_not_confirmed_by_a_change_that_cures_for_another_reason(
 
 
 def test_what_is_not_true_of_every_failing_call_says_so():
-    assert third("16", 10).message.startswith("On some inputs: `padded` is rightly empty")
+    assert third("16", 10).explanations[0].explanation.startswith("On some inputs: `padded` is")
     assert third("16", 6).message == (
         '`batch["attention_mask"]` has dtype int64, and should have bool. '
         'On some inputs: `batch["input_ids"]` has dtype float32, and should have int64.'

@@ -18,6 +18,7 @@ from support.slow import full_except
 
 NAMES = sorted(path.stem for path in (paths.SOLUTIONS / "src").glob("*.py"))
 MODEL_WRITTEN = Path(__file__).parent / "model_written"
+SLOW_KEYS = ("01", "05", "11", "12", "13", "15")
 every_lesson = pytest.mark.parametrize("name", NAMES)
 
 
@@ -28,7 +29,9 @@ def test_the_notebooks_are_not_stale(name):
     nbformat.validate(untouched(name))
 
 
-@every_lesson
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.full) if n[:2] in SLOW_KEYS else n for n in NAMES]
+)
 def test_the_key_is_proved(name):
     lesson = catalog.find_lesson(name)
     problems = {id: verify_exercise(lesson, lesson.exercise(id), seed=0) for id in lesson.points}

@@ -9,7 +9,6 @@ import pytest
 from collatelab.core import paths
 from collatelab.course import catalog
 from support.notebooks import cell, run, solved, text_of
-from support.slow import full_except
 
 FORCE_SPAWN = 'import multiprocessing\nmultiprocessing.set_start_method("spawn", force=True)'
 ASKS_THE_SYSTEM = re.compile(r"notebook_context|get_start_method|get_all_start_methods")
@@ -55,7 +54,8 @@ def test_the_lesson_on_workers_is_among_them():
     assert "13_workers_and_ranks" in NAMES
 
 
-@pytest.mark.parametrize("name", full_except("02_loader", NAMES))
+@pytest.mark.full
+@pytest.mark.parametrize("name", NAMES)
 def test_the_solved_notebook_gets_full_marks_under_spawn(name, tmp_path):
     notebook = solved(name)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(FORCE_SPAWN))

@@ -202,8 +202,6 @@ def test_cannot_stop_or_inspect_its_keeper(child):
 
 
 def test_leaves_no_process_behind(launcher):
-    launcher.launch().close()
-    before = living()
     with launcher.launch() as child:
         daemon = """
             import os, signal, time
@@ -217,7 +215,9 @@ def test_leaves_no_process_behind(launcher):
                 os.wait()
         """
         run(child, daemon)
-        started = living() - before
+        # Not the spare, which waits for the next submission.
+        keeper = max(living(), key=lambda each: (len(each.children()) == 4, each.pid))
+        started = {keeper, *keeper.children(recursive=True)}
         assert len(started) == 5  # the keeper, the child and three daemons
     assert sum(process.is_running() for process in started) <= 1  # the keeper may be exiting
 

@@ -177,8 +177,9 @@ def _warnings(
         who = "anyone" if len(untimed) == len(hand_ins) else ", ".join(untimed)
         found.append(
             f"No time of handing in is known for {who}, so no late penalty applies. "
-            "Give times as handed_in, or collect Moodle's own files with --worksheet."
+            "A Moodle download needs --worksheet for that."
         )
+        found.append(f"A time can also be given as handed_in, in {SETTINGS}.")
     return found
 
 

@@ -41,14 +41,14 @@ def find_written_answers(work: Work) -> dict[str, str]:
         # A copy of a cell has the id of the original, and belongs to where it stands.
         if cell.id in near and (cell.id not in with_cell or not current):
             current = cell.id
-        if cell.id in near or text != cell.source.strip():
+        if is_home := cell.id in near or text != cell.source.strip():
             current = current or next((name for name in near if name not in with_cell), "")
             with_cell.add(current)
         elif cell.is_code and names_in(cell.source).binds & lesson.points.keys():
             if _exercise_follows(work, current):
                 current = ""
             continue
-        if cell.id in near or cell.id in question_after or text in question_after:
+        if is_home or cell.id in question_after or text in question_after:
             has_moved_on = False
         elif text and text in given:
             has_moved_on = True

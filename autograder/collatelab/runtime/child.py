@@ -1,6 +1,7 @@
 """The student's side of the boundary. Commands come in, and only plain data goes out."""
 
 import importlib
+import logging
 import os
 import pickle
 import sys
@@ -27,10 +28,11 @@ _shell = cache(Shell)
 def preload() -> None:
     """Import once what the lessons' set-up cells would import in every child."""
     os.environ["MPLBACKEND"] = "Agg"
-    for module in ("collatelab.data", "matplotlib.pyplot"):
+    for module in ("collatelab.data", "collatelab.runtime.silent", "matplotlib.pyplot"):
         importlib.import_module(module)
     _shell().run("pass", (), None, lambda _: None)
     torch.set_num_threads(1)
+    logging.disable()  # nobody reads it, and to switch it off for each answer touches every logger
     # Much in torch and in Python is set up on first use. Better here than in every child.
     trial = Trial(pack(None, ([torch.ones(2)],), {}), seed=0, repeat=True)
     with undisturbed():
