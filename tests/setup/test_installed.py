@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -12,15 +11,9 @@ import pytest
 
 from collatelab.core import paths
 from collatelab.course import catalog
-from support.grading import results_in
+from support.grading import results_in, succeed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the sandbox")
-
-
-def succeed(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def wheel(folder):

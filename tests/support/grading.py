@@ -31,3 +31,9 @@ def collatelab(*arguments, **options):
 def results_in(folder):
     stored = json.loads((folder / "results.json").read_text(encoding="utf-8"))
     return {entry["student"]: entry for entry in stored["submissions"]}
+
+
+def succeed(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,6 +1,8 @@
 """`collatelab verify`: prove that an exercise's key gives the grades that it should."""
 
 import contextlib
+import io
+import pickle
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -43,6 +45,7 @@ def verify_exercise(lesson: Assignment, exercise: Exercise, seed: int) -> list[s
         result = verdict_on(exercise, namespace[exercise.id], seed)
     if result.status != "missing":
         problems.append(f"The starter should be 'missing': {outcome_text(result)}")
+    problems += _unsendable(cases)
     problems += [*clause_problems(exercise, cases), *junk_problems(exercise, seed)]
     return [*problems, *_cheats(exercise, cases, seed), *_leaks(exercise, cases)]
 
@@ -79,6 +82,26 @@ def outcome_text(result: ExerciseResult) -> str:
         evidence.traceback,
     ]
     return " | ".join([f"{result.status}, {result.score:g}", *filter(None, details)])
+
+
+class _WithoutTheKey(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith(("collatelab_key", "collatelab_own_")):
+            raise ImportError(f"{module}.{name}")
+        return super().find_class(module, name)
+
+
+def _unsendable(cases: Sequence[Case]) -> Iterator[str]:
+    """Such a case passes here, and would fail every answer in a student's process."""
+    for case in cases:
+        try:
+            _WithoutTheKey(io.BytesIO(case.trial.packed)).load()
+        except ImportError as error:
+            yield (
+                f"The group {case.group.name!r} needs {error}, which cannot be sent to a student's "
+                "process. A probe may use the key's plain functions, but no cached one or module."
+            )
+            return
 
 
 def _missing_parts(exercise: Exercise) -> Iterator[str]:

@@ -10,7 +10,7 @@ import torch
 
 from collatelab.exercise import Call, Exercise, Raised, attempt, call, fewer_rows
 from collatelab_key.lesson_11_samplers import passes
-from collatelab_key.lesson_11_samplers.passes import Batches, gloss_lengths, in_each_epoch
+from collatelab_key.lesson_11_samplers.passes import Batches, gloss_lengths, in_each_epoch, one_pass
 from collatelab_key.lesson_11_samplers.planned import (
     Planned,
     add_common_clauses,
@@ -183,7 +183,7 @@ def pass_if_any(answer: Any, lengths: list[int], max_tokens: int) -> dict[str, A
 
     sys.settrace(give_up)
     try:
-        return {"pass": attempt(lambda: passes.one_pass(answer(lengths, max_tokens), len(lengths)))}
+        return {"pass": attempt(lambda: one_pass(answer(lengths, max_tokens), len(lengths)))}
     finally:
         sys.settrace(tracer)
 
