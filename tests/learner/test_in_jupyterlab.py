@@ -36,7 +36,7 @@ def test_a_wrong_answer_is_diagnosed_hinted_and_mended(tmp_path):
 
         def run(marker, source=None):
             """Run the code cell that holds `marker`, after typing `source` into it."""
-            cells = tab.locator(".jp-CodeCell")
+            cells = tab.locator(".jp-CodeCell:has(.cm-content)")  # a folded one has no editor
             editors = tab.locator(".jp-CodeCell .cm-content")
             expect(editors.filter(has_text=marker).first).to_be_attached()
             place = next(n for n, text in enumerate(editors.all_text_contents()) if marker in text)

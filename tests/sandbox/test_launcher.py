@@ -98,7 +98,10 @@ def test_closing_leaves_nothing(mode, tmp_path, monkeypatch):
     before = living()
     with start(mode) as launcher:
         run(launcher.launch(), "import os; os.makedirs('a/b'); os.mkdir('a/locked', 0)")
-        started = living() - before
+        # Not all that are new: another test's launcher may have been building its spare.
+        own = set(psutil.Process().children()) - before
+        started = own.union(*(each.children(recursive=True) for each in own))
+    assert started
     assert not any(map(is_alive, started))
     assert not list(tmp_path.iterdir())
     with pytest.raises(LaunchError):

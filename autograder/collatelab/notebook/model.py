@@ -1,5 +1,6 @@
 """What a student handed in, once read."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,6 +12,13 @@ class Cell:
     # nbgrader's grade_id if the cell still has one, else the notebook format's cell id, else "".
     id: str = ""
     pictures: tuple[tuple[str, str], ...] = ()  # pasted into Markdown: name, data URL
+
+    @property
+    def is_as_released(self) -> bool:
+        """A demonstration's id, like that of prose, is made from its text in that edition."""
+        role, _, mark = self.id.partition("-")
+        digests = (hashlib.sha256((self.source + end).encode()).hexdigest() for end in ("", "\n"))
+        return role in ("demo", "text") and any(mark[:8] == each[:8] for each in digests)
 
 
 @dataclass(frozen=True)

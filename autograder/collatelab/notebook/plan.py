@@ -3,7 +3,6 @@
 This is a short cut, for speed. `follow` confirms from the top any failure that it may have caused.
 """
 
-import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -116,16 +115,10 @@ def _recognise(number: int, cell: Cell, lesson: Outline) -> PlannedCell:
     if original := by_text.get(text):
         is_code = cell.is_code and original.role not in ("text", "question")
         return PlannedCell(number, cell.source, is_code, original, untouched=True)
-    if _is_as_released(cell):  # in an earlier edition of the lesson
+    if cell.id.startswith("demo-") and cell.is_as_released:  # in an earlier edition of the lesson
         original = LessonCell(cell.id, "demo", cell.source)
         return PlannedCell(number, cell.source, cell.is_code, original, untouched=True)
     return PlannedCell(number, cell.source, cell.is_code, by_id.get(cell.id), untouched=not text)
-
-
-def _is_as_released(cell: Cell) -> bool:
-    """A demonstration's id is made from its text."""
-    digests = (hashlib.sha256((cell.source + end).encode()).hexdigest() for end in ("", "\n"))
-    return cell.id.startswith("demo-") and any(cell.id[5:13] == each[:8] for each in digests)
 
 
 def _find_answer(exercise: str, cells: list[PlannedCell]) -> list[str]:

@@ -29,6 +29,7 @@ def find_written_answers(work: Work) -> dict[str, str]:
         nearby = lesson.cells[lesson.cells.index(prompt) : lesson.cells.index(question) + 2]
         elsewhere -= {cell.id for cell in nearby}
     given = {cell.source.strip() for cell in lesson.cells if cell.role != "question"}
+    given |= {cell.source.strip() for cell in work.document.cells if cell.is_as_released}
 
     near: dict[str, list[str]] = {question.id: [] for question in lesson.questions}
     far: list[str] = []
