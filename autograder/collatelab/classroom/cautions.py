@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from collatelab.classroom.folder import SETTINGS, ClassFolder
-from collatelab.classroom.hand_ins import students_named
+from collatelab.classroom.lms.student import students_named
 from collatelab.classroom.settings import AssignmentSettings
 from collatelab.classroom.sheet import SheetRow
 from collatelab.learn.cards.words import points

@@ -10,10 +10,11 @@ from collatelab.classroom.doubts import folder_key
 from collatelab.classroom.downloads import Downloads
 from collatelab.classroom.filing import NEW, OLDER, REPLACED, UNCHANGED, enrolled_in, file_downloads
 from collatelab.classroom.folder import ROSTER, ClassFolder
-from collatelab.classroom.hand_ins import find_hand_ins, students_named
+from collatelab.classroom.hand_ins import find_hand_ins
 from collatelab.classroom.lms import Download, exchange
 from collatelab.classroom.lms.download import check_worksheet, list_entries
 from collatelab.classroom.lms.export import read_export
+from collatelab.classroom.lms.student import students_named
 from collatelab.classroom.ownership import pieces_of
 from collatelab.classroom.publish import publish
 from collatelab.classroom.receipts import Receipts

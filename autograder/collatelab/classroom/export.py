@@ -6,7 +6,8 @@ from html import escape
 from pathlib import Path
 
 from collatelab.classroom.feedback_files import feedback_file, upload_name
-from collatelab.classroom.lms import Filled, Student, fill_column, pack_feedback
+from collatelab.classroom.lms import Filled, Student, fill_column
+from collatelab.classroom.lms.feedback import zipped
 from collatelab.classroom.sheet import Sheet, SheetRow
 from collatelab.core.errors import UserError
 from collatelab.report.spreadsheet import csv_text
@@ -66,7 +67,7 @@ def feedback_zip(sheet: Sheet) -> tuple[bytes, int, list[str]]:
         if team[0].status in ("graded", "unreadable") and len({*map(_outcome, team)}) == 1:
             files[name] = feedback_file(sheet, _for_all(team), name)
             sent.update(row.student.id for row in team)
-    packed, _ = pack_feedback(files, {name: name for name in files})
+    packed = zipped(dict(sorted(files.items())))
     return packed, len(sent), [row.student.id for row in rows if row.student.id not in sent]
 
 

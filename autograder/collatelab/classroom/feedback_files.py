@@ -41,8 +41,7 @@ def _notebook(sheet: Sheet, row: SheetRow) -> str:
     """The page is an output, since a Markdown cell would read each $ in it as mathematics."""
     cell = new_cell("feedback", "code", "# Your feedback is below. Running this cell clears it.")
     page = _BODY.findall(pages.feedback_page(sheet, row))[0]
-    shown = {"text/html": page, "text/plain": _text(sheet, row)}
-    cell["outputs"] = [{"output_type": "display_data", "data": shown, "metadata": {}}]
+    cell["outputs"] = [pages.display_output(page, _text(sheet, row))]
     return notebook_text(notebook_of([cell]))
 
 

@@ -1,6 +1,6 @@
 """What each student has in submitted/ at this moment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -9,6 +9,7 @@ from collatelab.classroom.filing import file_downloads
 from collatelab.classroom.folder import ROSTER, SETTINGS, ClassFolder
 from collatelab.classroom.identity import enrolments
 from collatelab.classroom.lms import Student
+from collatelab.classroom.lms.student import students_named
 from collatelab.classroom.receipts import Receipt, Receipts
 from collatelab.classroom.settings import AssignmentSettings, settings_file
 from collatelab.classroom.submitted import NBGRADER_FILES, digest_of, read_timestamp
@@ -80,12 +81,6 @@ def class_list(folder: ClassFolder, settings: AssignmentSettings) -> list[Studen
     known = enrolments(folder.root) if others else {}
     left = [known[each].student if each in known else Student(each) for each in others]
     return sorted([*folder.roster, *left], key=lambda student: student.id)
-
-
-def students_named(name: str, students: Sequence[Student]) -> list[str]:
-    """By id, username, email or number."""
-    ids = [s.id for s in students if s.id == name]
-    return ids or [s.id for s in students if name.strip().casefold() in s.aliases]
 
 
 def by_id(

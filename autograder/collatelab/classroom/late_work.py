@@ -71,7 +71,7 @@ class LateRules:
         """The last moment at which work would lose nothing, with every slip day spent."""
         deadline, late = self.deadline(student), self.settings.late
         left = self.folder.settings.slip_days - self.used_earlier.get(student, 0)
-        can_slip = deadline and self.settings.due and (late.flat_percent or late.percent_per_day)
+        can_slip = self.settings.due and (late.flat_percent or late.percent_per_day)
         return deadline + timedelta(left) if deadline and can_slip else deadline
 
     def apply(

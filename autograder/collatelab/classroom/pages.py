@@ -55,7 +55,9 @@ def marking_notebook(sheet: Sheet, row: SheetRow) -> Notebook:
             assignment, replace(cell, source=source), sheet.settings.question_points
         )
         if cell.role == "check" and exercise is not None:
-            cells[cell.id]["outputs"] = [_display(exercise_html(exercise), headline(exercise))]
+            cells[cell.id]["outputs"] = [
+                display_output(exercise_html(exercise), headline(exercise))
+            ]
     if row.stored.other_code:
         cells["other-heading"] = new_cell(
             "other-heading", "markdown", "## The student's other code"
@@ -80,6 +82,6 @@ def _as_text(text: str) -> str:
     return f'<pre style="white-space: pre-wrap; margin: 0; word-break: normal">{inert}</pre>'
 
 
-def _display(html: str, plain: str) -> dict[str, Any]:
+def display_output(html: str, plain: str) -> dict[str, Any]:
     data = {"text/html": html, "text/plain": plain}
     return {"output_type": "display_data", "data": data, "metadata": {}}

@@ -99,9 +99,8 @@ class _RowBuilder:
 
     def row(self, student: Student, hand_in: HandIn | None) -> SheetRow:
         self.book.enrol(student)
-        deadline = self.late_rules.deadline(student.id)
-        row = SheetRow(student, "missing", deadline=deadline, hand_in=hand_in)
-        row = replace(row, open_until=self.late_rules.open_until(student.id))
+        deadline, end = self.late_rules.deadline(student.id), self.late_rules.open_until(student.id)
+        row = SheetRow(student, "missing", deadline=deadline, hand_in=hand_in, open_until=end)
         if hand_in is None:
             return self._absent(row)
         late, slip_days = self.late_rules.apply(student.id, hand_in.time, hand_in.receipt.late)

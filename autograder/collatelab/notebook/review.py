@@ -30,15 +30,16 @@ def reasons_to_review(
     found += [_of_error(error, own, grounds, None) for error in errors]
     if any(each.effect.captures_output for each in own):
         found.append("uses what a `!command` prints, and commands are not run here")
-    cells = sorted({g.cell.number for g in own if g.effect.is_definition and _is(g, result.id)})
+    cells = sorted({g.cell.number for g in own if _defines(g, result.id)})
     if len(cells) > 1:
         found.append(f"fails as cell {cells[-1]} defines it, and cell {cells[-2]} has another")
     reasons = list(dict.fromkeys(filter(None, found)))[:_MOST_REASONS]
     return [f"The answer to {result.id} {reason}." for reason in reasons]
 
 
-def _is(ground: Ground, name: str) -> bool:
-    return name in ground.effect.binds and name in ground.cell.answers
+def _defines(ground: Ground, answer: str) -> bool:
+    effect = ground.effect
+    return effect.is_definition and answer in effect.binds and answer in ground.cell.answers
 
 
 def _of_error(error: Raised, own: list[Ground], grounds: Grounds, source: Ground | None) -> str:

@@ -63,8 +63,9 @@ class Launcher:
             raise LaunchError(f"could not make a temporary folder: {error}") from error
         try:
             view = plan_view(readable, [*hidden, self._folder])
-            settings = LaunchSettings("none", entry, limits, view, self._folder)
-            settings = replace(settings, libraries=tuple(libraries))
+            settings = LaunchSettings(
+                "none", entry, limits, view, self._folder, libraries=tuple(libraries)
+            )
             started = _start_isolated(settings, hidden) if sandbox else _start_unisolated(settings)
             self.isolation, self._factory = started
         except BaseException as error:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from collatelab.exercise import Call, Exercise, Named, call, source
 from collatelab_key.draw import gloss_samples, numbered, uneven_lengths
+from collatelab_key.masks import add_mask_features
 
 
 def reference(x: Tensor, mask: Tensor) -> Tensor:
@@ -52,16 +53,7 @@ exercise.clause(
     "Any sizes are right, and a row with no real position gives zeros.", groups=["edges"]
 )
 exercise.clause("Gradients flow back to `x`, from the real positions.", groups=["gradients"])
-exercise.feature(
-    "a row has no real position",
-    lambda given: not given["mask"].any(1).all(),
-    lambda given: [{"mask": given["mask"] | ~given["mask"].any(1, keepdim=True)}],
-)
-exercise.feature(
-    "padding comes before a real position",
-    lambda given: bool((given["mask"][:, 1:] > given["mask"][:, :-1]).any()),
-    lambda given: [{"mask": given["mask"].sort(1, descending=True).values}],
-)
+add_mask_features(exercise)
 exercise.feature(
     "the padding is not zero",
     lambda given: bool(given["x"][~given["mask"]].any()),

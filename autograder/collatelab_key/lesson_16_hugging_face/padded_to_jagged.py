@@ -7,6 +7,7 @@ from torch import Tensor
 
 from collatelab.exercise import Call, Exercise, Named, call, common, fewer_rows
 from collatelab_key.draw import LARGE_IDS, numbered, uneven_lengths
+from collatelab_key.masks import add_mask_features
 
 Jagged = tuple[Tensor, Tensor]
 
@@ -96,16 +97,7 @@ def flattened(padded: Tensor, mask: Tensor) -> list[Tensor]:
     return [padded.flatten(0, 1)[mask.flatten()], offsets]
 
 
-exercise.feature(
-    "a row has no real position",
-    lambda given: not given["mask"].any(1).all(),
-    lambda given: [{"mask": given["mask"] | ~given["mask"].any(1, keepdim=True)}],
-)
-exercise.feature(
-    "padding comes before a real position",
-    lambda given: bool((given["mask"][:, 1:] > given["mask"][:, :-1]).any()),
-    lambda given: [{"mask": given["mask"].sort(1, descending=True).values}],
-)
+add_mask_features(exercise)
 exercise.feature(
     "`padded` has more than two dimensions",
     lambda given: given["padded"].ndim > 2,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from collatelab.classroom.lms.export import bare, read_export
-from collatelab.classroom.lms.student import Student, match
+from collatelab.classroom.lms.student import Student, match, students_named
 from collatelab.classroom.lms.table import Row, Table, read_table
 from collatelab.core.errors import UserError
 
@@ -73,8 +73,7 @@ def _listings(path: Path, table: Table) -> Iterator[tuple[Row, str, Student]]:
 
 def _find(person: Student, roster: Sequence[Student], where: str) -> str:
     # A column headed "student" may hold ids or names.
-    found = [s.id for s in roster if s.id == person.label]
-    found = found or [s.id for s in roster if person.label.casefold() in s.aliases]
+    found = students_named(person.label, roster)
     found = found or list(match(roster, {0: person})[0].candidates)
     if len(found) != 1:
         cause = f"could be {' or '.join(found)}" if found else "is not on the roster"

@@ -44,6 +44,12 @@ class Student:
         return f"{self.name} ({key})" if self.name and key else self.name or key
 
 
+def students_named(name: str, students: Sequence[Student]) -> list[str]:
+    """By id, username, email or number."""
+    ids = [s.id for s in students if s.id == name]
+    return ids or [s.id for s in students if name.strip().casefold() in s.aliases]
+
+
 @dataclass(frozen=True)
 class Match:
     """The student, if there is no doubt; otherwise the ids of those whom it might be."""

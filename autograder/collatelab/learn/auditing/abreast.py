@@ -26,7 +26,7 @@ def _is_sequence(trace: Trace, path: Path) -> bool:
     rows = trace.rows_alone(path).values()
     is_flat = all(row.ndim == 1 and row.dtype.kind in "iu" for row in rows)
     # A mask that the collate makes is judged elsewhere. One that a sample brings is data.
-    is_data = "mask" not in name_of(path) or any(path in each for each in trace.carriers.values())
+    is_data = "mask" not in name_of(path) or path in trace.carried
     return is_flat and len({row.shape for row in rows}) > 1 and is_data
 
 

@@ -112,9 +112,8 @@ def _with_line(caller: Caller, finding: Finding) -> Finding:
 
 
 def _coverage(trace: Trace) -> Iterator[Outcome]:
-    carried = {path for paths in trace.carriers.values() for path in paths}
     compared = [
-        p for p in trace.paths if p in carried or (p in trace.axes and trace.informative(p))
+        p for p in trace.paths if p in trace.carried or (p in trace.axes and trace.informative(p))
     ]
     if names := [spell("batch", path) for path in (*compared, *sorted(trace.verified, key=str))]:
         yield Checked(f"the values of {listed(names, 8)}")

@@ -36,9 +36,8 @@ def sample_contents(trace: Trace) -> Iterator[Finding]:
     if lost := [finding for finding in found if finding.kind == "sample-lost"]:
         yield lost[0]
         return
-    carried = {path for paths in trace.carriers.values() for path in paths}
     for path in trace.axes:
-        if path not in carried and trace.informative(path):
+        if path not in trace.carried and trace.informative(path):
             found += trace.search(partial(_derived_fault, trace, path), fewest=2)
     yield from found
 

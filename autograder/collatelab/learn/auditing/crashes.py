@@ -52,15 +52,16 @@ def crashes(caller: Caller, chosen: list[int], met: Sequence[Batch] = ()) -> Ite
 
 def crashes_by_chance(trace: Trace) -> Iterator[Finding]:
     """A random collate may raise on only some of its draws."""
+    if not trace.varying:
+        return
     largest = [batch for batch in trace.batches if len(batch) == len(trace.batches[-1])]
     deadline = time.process_time() + _SECONDS_OF_DRAWS
-    for seed, batch in zip(
-        range(1, _MOST_DRAWS) if trace.varying else (), itertools.cycle(largest)
-    ):
+    for seed, batch in zip(range(1, _MOST_DRAWS), itertools.cycle(largest)):
         if (error := trace.caller(batch, seed).error) is not None:
             message = f"On some of its random draws, the collate raises {describe_error(error)}."
             yield replace(trace.caller.finding("crash", message, batch), line=line_of(error))
-        if error is not None or time.process_time() > deadline:
+            return
+        if time.process_time() > deadline:
             return
 
 

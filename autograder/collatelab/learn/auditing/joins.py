@@ -160,9 +160,7 @@ def _bounds_fault(trace: Trace, path: Path, sizes: Sizes, batch: Batch) -> Fault
         return None
     if not isinstance(bounds, np.ndarray) or bounds.dtype.kind not in "iu":
         return None
-    if not name_of(path).startswith("cu_") and any(
-        path in each for each in trace.carriers.values()
-    ):
+    if not name_of(path).startswith("cu_") and path in trace.carried:
         return None
     own = {p: int(trace.solo[p][path][-1]) for p in batch}
     for each in (*sizes.values(), *([own] if any(own.values()) else [])):

@@ -26,12 +26,11 @@ LENGTH = re.compile(r"^$|^(?!.*(pad|max|cu|total)).*(len|length)s?$")
 
 
 def masks_and_lengths(trace: Trace) -> Iterator[Finding]:
-    carried = {path for paths in trace.carriers.values() for path in paths}
-    described = [path for path in trace.axes if path not in carried]
+    described = [path for path in trace.axes if path not in trace.carried]
     masks = [path for path in described if MASK.search(name_of(path)) and is_mask(trace, path)]
     data = [path for path in trace.axes if path not in masks and _is_ragged(trace, path)]
     # A mask that came with the samples has to be padded as their tokens are.
-    for path in (path for path in trace.axes if path in carried):
+    for path in (path for path in trace.axes if path in trace.carried):
         if name_of(path).endswith("attention_mask") and is_mask(trace, path):
             others = [other for other in data if other != path]
             yield from trace.search(partial(_mask_fault, trace, path, others), fewest=2)

@@ -151,7 +151,7 @@ def _plainly_the_same(trace: Trace, field: Path, path: Path) -> bool:
         and leaf.dtype.kind == "f"
         and leaf.size >= trace.fields[position][field].size
         and other != path
-        and not any(other in paths for paths in trace.carriers.values())
+        and other not in trace.carried
         for other in trace.solo[position]
     )
     return not floats and EACH not in path and not trace.varying

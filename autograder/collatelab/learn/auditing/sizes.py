@@ -19,7 +19,6 @@ _FEWEST = 3
 
 
 def sizes_described(trace: Trace) -> Iterator[Finding]:
-    carried = {path for paths in trace.carriers.values() for path in paths}
     sequences = {
         field: values
         for field in trace.sample_paths
@@ -28,7 +27,7 @@ def sizes_described(trace: Trace) -> Iterator[Finding]:
         and len({len(value) for value in values.values()}) > 1
     }
     for path in trace.axes if sequences else ():
-        if path in carried:
+        if path in trace.carried:
             continue
         if _PADDING_MASK.search(name_of(path)) and is_mask(trace, path):
             yield from _mask_alone(trace, path, sequences)

@@ -135,6 +135,11 @@ class Trace:
         }
 
     @cached_property
+    def carried(self) -> set[Path]:
+        """The outputs that hold some field unchanged."""
+        return {path for paths in self.carriers.values() for path in paths}
+
+    @cached_property
     def joined(self) -> dict[Path, int]:
         """For each output that is its samples end to end, the dimension along which they lie."""
         found: dict[Path, int] = {}
