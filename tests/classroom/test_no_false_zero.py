@@ -199,6 +199,9 @@ def test_a_time_of_handing_in_with_no_file_is_no_zero(quick_class):
     folder = quick_class(ROSTER, handed_in__bo="2020-01-01 10:00")
     hand_in(folder, "ann", {"lab.ipynb": scored(10)})
     assert graded_scores(folder) == {"ann": "10", "bo": "", "gh1": "0"}
+    download = write_files(folder.parent / "download", {"ann.ipynb": scored(10)})
+    printed = run("collect", folder, LESSON, download)
+    assert "bo is blank: a time of handing in is given" in printed and "May own" not in printed
 
 
 def test_graded_work_that_the_settings_no_longer_list_is_pointed_out(quick_class):

@@ -44,6 +44,13 @@ def test_a_marker_sees_helpers_from_added_cells():
     assert other_code(work_of(notebook)) == "# Cell 3\ndef helper(): ..."
 
 
+@pytest.mark.parametrize("form", ["# {}", '"""{}"""', "print('{}')"])
+def test_words_in_a_code_cell_after_the_lessons_last_words_go_to_a_marker(form):
+    notebook, answer = worth(10), form.format("It divides by the padded length.")
+    notebook.cells.append(new_code_cell(answer))
+    assert written_answers(work_of(notebook)) == {"question": answer}
+
+
 def test_code_added_after_the_lessons_last_words_is_no_answer():
     notebook = worth(10)
     notebook.cells += map(new_code_cell, ["!pip list", "%reset -f", "print(1)"])

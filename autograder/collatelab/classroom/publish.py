@@ -27,7 +27,7 @@ from collatelab.classroom.receipts import Receipts
 from collatelab.classroom.rescoring import Rescoring, Scored
 from collatelab.classroom.scoring import automatic_scores, parts_of
 from collatelab.classroom.settings import AssignmentSettings
-from collatelab.classroom.sheet import Sheet, SheetRow
+from collatelab.classroom.sheet import MAY_OWN_A_FILE, Sheet, SheetRow
 from collatelab.classroom.source import write_source
 from collatelab.classroom.submitted import NBGRADER_FILES
 from collatelab.course.fingerprints import digest
@@ -117,7 +117,7 @@ class _RowBuilder:
         if row.student.id in self.receipts.unfinished:
             return replace(row, status="ungraded", cause="collect was stopped. Run it again")
         if row.student.id in self.receipts.uncertain:
-            return replace(row, status="ambiguous", cause="an unmatched file may be theirs")
+            return replace(row, status="ambiguous", cause=MAY_OWN_A_FILE)
         if not self.is_collected or self.receipts.unfinished:
             return replace(row, cause="not collected yet")
         if row.student.id in self._timed:

@@ -18,6 +18,8 @@ from collatelab.learn.cards.words import points
 
 Status = Literal["graded", "unreadable", "ungraded", "stale", "ambiguous", "missing"]
 
+MAY_OWN_A_FILE = "an unmatched file may be theirs"
+
 
 @dataclass(frozen=True)
 class SheetRow:

@@ -281,10 +281,14 @@ def _destination(folder: "ClassFolder", out: Path) -> Path:
 
 
 def _open_questions(sheet: "Sheet") -> Iterable[str]:
+    from collatelab.classroom.sheet import MAY_OWN_A_FILE
     from collatelab.classroom.summary import absences, ids
 
     yield from (f"Unmatched: {file}. {cause}" for file, cause in sheet.unmatched.items())
-    if uncertain := sheet.having("ambiguous"):
+    ambiguous = sheet.having("ambiguous")
+    for row in (row for row in ambiguous if row.cause != MAY_OWN_A_FILE):
+        yield f"{row.student.id} is blank: {row.cause}."
+    if uncertain := [row for row in ambiguous if row.cause == MAY_OWN_A_FILE]:
         yield f"May own an unmatched file, so blank: {ids(uncertain)}."
         yield "`collatelab class match` gives such a file to its owner, or to nobody."
     yield from [*absences(sheet), *sheet.warnings]

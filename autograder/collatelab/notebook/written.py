@@ -35,7 +35,7 @@ def find_written_answers(work: Work) -> dict[str, str]:
     far: list[str] = []
     with_cell: set[str] = set()
     current = ""  # the question that the reader has just passed
-    has_moved_on = False  # to the lesson's next cell, after which code is only code
+    has_moved_on = False  # to the lesson's next cell, after which bare code is no answer
     for cell in work.document.cells:
         text = _PLACEHOLDER.sub("", cell.source).strip()
         current = question_after.get(cell.id) or question_after.get(text, current)
@@ -55,7 +55,7 @@ def find_written_answers(work: Work) -> dict[str, str]:
             has_moved_on = True
         if not text or text in given or cell.id in elsewhere:
             continue
-        if has_moved_on and cell.is_code and names_in(cell.source).parses:
+        if has_moved_on and _is_only_code(cell):
             continue
         if current:
             near[current].append(_with_pictures(text, cell))
@@ -63,6 +63,11 @@ def find_written_answers(work: Work) -> dict[str, str]:
             far.append(_with_pictures(text, cell))
     found = {name: "\n\n".join(texts or far) for name, texts in near.items()}
     return {name: text for name, text in found.items() if text or name in with_cell}
+
+
+def _is_only_code(cell: Cell) -> bool:
+    """A comment or a string may be the answer, so a person has to read it."""
+    return cell.is_code and names_in(cell.source).parses and not re.search("[#'\"]", cell.source)
 
 
 def _exercise_follows(work: Work, question: str) -> bool:
