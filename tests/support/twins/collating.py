@@ -349,3 +349,12 @@ def missing_edge_shifted(batch, bug):
     out = collates.graphs(batch)
     is_missing = torch.cat([graph["edge_index"] for graph in batch], 1) < 0
     return out | {"edge_index": out["edge_index"].masked_fill(is_missing & (not bug), -1)}
+
+
+@collate_twin("setting-ignored", texts, "ignore_index is -1")
+def labels_padded_with_another_ignore_index(batch, bug, ignore_index=-1):
+    tags = [row % 5 for row in rows_of(batch)]
+    width = max(map(len, tags))
+    value = -100 if bug else ignore_index
+    labels = torch.stack([F.pad(row, (0, width - len(row)), value=value) for row in tags])
+    return {"text": pad(rows_of(batch)), "labels": labels}

@@ -11,6 +11,7 @@ from collatelab.learn.auditing.trace import Trace
 from collatelab.learn.auditing.trees import EACH, Path, name_of, same, spell
 
 IDS = re.compile(r"^(text|tokens|(input|token)_ids|edge_index)$")
+_OTHER_IDS = re.compile("_(ids|indices|indexes)$")
 NARROW_TYPES = (np.float32, np.int64, np.int32, np.int16, np.int8, np.uint8)
 
 
@@ -19,7 +20,11 @@ def ids_made_float(trace: Trace) -> Iterator[Finding]:
     for field, carriers in trace.carriers.items():
         position = trace.holders(field)[0]
         value = trace.fields[position][field]
-        if not (carriers and IDS.match(name_of(field)) and value.ndim and value.dtype.kind in "iu"):
+        # Other ids may be meant to join a table of floats, under another name.
+        is_id = IDS.match(name_of(field)) or (
+            _OTHER_IDS.search(name_of(field)) and field in carriers
+        )
+        if not (carriers and is_id and value.ndim and value.dtype.kind in "iu"):
             continue
         outputs = [leaf for path in carriers if (leaf := trace.alone(position, path)) is not None]
         if all(leaf.dtype.kind == "f" for leaf in outputs):

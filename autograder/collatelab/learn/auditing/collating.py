@@ -6,6 +6,7 @@ from dataclasses import replace
 from collatelab.learn.auditing import (
     abreast,
     casts,
+    closing,
     contents,
     crashes,
     derived,
@@ -60,6 +61,7 @@ _OF_VALUES = (
     forms.form_of_outputs,
     padding.padding_of_rows,
     partners.parted_by_the_collate,
+    closing.closing_token_cut,
 )
 # Each follows marked values through the collate, and so works on a random one too.
 _OF_MARKS = (mixing.mixed_labels, masked_lm.masked_tokens, marking.followed_fields)

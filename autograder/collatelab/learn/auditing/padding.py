@@ -12,6 +12,7 @@ from collatelab.learn.auditing.settings import Settings
 from collatelab.learn.auditing.trace import Fault, Trace
 from collatelab.learn.auditing.trees import Path, name_of, spell
 
+_IGNORE_ID = r"^(ignore_(id|idx|index|label)|label_pad(ding)?_(token_)?(id|value))$"
 _PAD_ID = r"^pad(ding)?_(token_)?(id|idx|index)$"
 
 
@@ -28,6 +29,7 @@ def padding_of_rows(trace: Trace) -> Iterator[Finding]:
             yield from trace.search(partial(_gap_fault, trace, path), fewest=2)
     paddings = {path: found for path in ragged if (found := _padding(trace, path))}
     yield from _settings(trace, texts, paddings)
+    yield from _ignore_index(trace, texts, paddings)
 
 
 def _is_as_long(trace: Trace, mask: Path, paths: list[Path]) -> bool:
@@ -88,3 +90,19 @@ def _settings(
         faults.append(f'padding_side is "{side}", but {name} is padded on the {paddings[main][1]}.')
     for message in faults[:1]:
         yield Finding("setting-ignored", message, field=name)
+
+
+def _ignore_index(
+    trace: Trace, texts: dict[Path, dict[int, np.ndarray]], paddings: dict[Path, tuple[int, str]]
+) -> Iterator[Finding]:
+    """A collate that is told what a loss ignores has to pad its labels with that."""
+    wanted = Settings(trace.caller.source.collate_fn).whole(_IGNORE_ID)
+    if not wanted or any(pad == wanted[1] for pad, _ in paddings.values()):
+        return
+    for path, (pad, _) in paddings.items():
+        name, dtype = spell("batch", path), next(iter(texts[path].values())).dtype
+        message = f"{wanted[0]} is {wanted[1]}, but {name} is padded with {pad}."
+        if pad == np.array(wanted[1]).astype(dtype):
+            yield Finding("lossy-cast", f"{message} It has wrapped round in {dtype}.", field=name)
+        elif name_of(path) in ("labels", "targets"):
+            yield Finding("setting-ignored", message, field=name)

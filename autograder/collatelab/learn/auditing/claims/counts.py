@@ -11,6 +11,7 @@ from collatelab.learn.auditing.trees import Path, name_of
 
 _LENGTHS_KEEP_STEP = Law("fields-misaligned", kept=0.7, witnesses=4)
 _LENGTH_FITS = Law("wrong-length", kept=0.25)
+_LENGTH_REACHES_THE_END = Law("wrong-length", broken=0.9)
 _BELOW_ITS_BOUND = Law("out-of-range")
 _ONE_FOR_EACH_EDGE = Law("fields-misaligned")
 _SIDES_DIFFER = Law("pair-identical")
@@ -25,6 +26,7 @@ _OPPOSITES = (("pos", "neg"), ("positive", "negative"), ("chosen", "rejected"))
 
 def count_claims(record: Record) -> Iterator[Claim]:
     yield from _lengths(record)
+    yield from _lengths_before_padding(record)
     yield from _classes(record)
     yield from _edges(record)
     yield from _opposites(record)
@@ -54,6 +56,29 @@ def _lengths(record: Record) -> Iterator[Claim]:
                 f"{longest}. Was it measured before cropping or truncating?"
             )
             yield Claim(_LENGTH_FITS, path, breach * (length.item() > longest))
+
+
+def _lengths_before_padding(record: Record) -> Iterator[Claim]:
+    """Where a sample comes padded with zeros, its length is where one of its sequences ends."""
+    lengths = record.named("^(seq_|sequence_)?len(gth)?$") if record.root == "sample" else []
+    rows = {
+        path: array.reshape(len(array), -1).any(1)
+        for path, array in record.fields.items()
+        if array.ndim in (1, 2) and array.size > 3
+    }
+    ends = {path: len(np.trim_zeros(row, "b")) for path, row in rows.items()}
+    padded = next((path for path, row in rows.items() if 0 < ends[path] < len(row) - 1), None)
+    if len(lengths) != 1 or padded is None or not rows[padded][: ends[padded]].all():
+        return
+    path, length = lengths[0]
+    if length.size == 1 and length.dtype.kind in "iu":
+        breach = (
+            f"{record.name(path)} is {length.item()}, but {record.name(padded)} has "
+            f"{ends[padded]} entries before its padding."
+        )
+        # Special tokens may go uncounted.
+        is_kept = any(0 <= end - length.item() <= 2 for end in ends.values())
+        yield Claim(_LENGTH_REACHES_THE_END, path, "" if is_kept else breach)
 
 
 def _are_two_texts(left: np.ndarray, right: np.ndarray) -> bool:

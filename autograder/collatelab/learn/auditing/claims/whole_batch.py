@@ -10,6 +10,7 @@ from collatelab.learn.auditing.settings import MAX_LENGTH, Settings
 from collatelab.learn.auditing.trees import Path, leaves, spell
 
 _BOUNDS_FOLLOW_POSITIONS = Law("wrong-offset")
+_AS_WIDE_AS_THE_TOKENS = Law("fields-misaligned")
 _ROUNDED_UP = Law("setting-ignored")
 _CUT_TO_ITS_LIMIT = Law("setting-ignored")
 _SLACK = 7  # special tokens, or rounding up
@@ -19,10 +20,23 @@ def whole_batch_claims(tree: Any, size: int, settings: Settings) -> Iterator[Cla
     """`settings` are the collate's."""
     outputs = leaves(tree)
     yield from _widths(outputs, size, settings)
+    yield from _layered_positions(outputs)
     positions = [leaf for path, leaf in outputs.items() if is_named(path, "position_ids$")]
     for path, bounds in outputs.items() if len(positions) == 1 else ():
         if is_named(path, "(^|_)cu_seq") and positions[0].size == positions[0].shape[-1]:
             yield _bounds(path, bounds.ravel(), positions[0].ravel())
+
+
+def _layered_positions(outputs: dict[Path, Any]) -> Iterator[Claim]:
+    """Positions in time, height and width have no row for each sample, so other laws miss them."""
+    ids, positions = outputs.get(("input_ids",)), outputs.get(("position_ids",))
+    if ids is not None and positions is not None and (ids.ndim, positions.ndim) == (2, 3):
+        breach = (
+            f'batch["input_ids"] is {ids.shape[1]} wide, but batch["position_ids"] has the shape '
+            f"{list(positions.shape)}."
+        )
+        is_kept = ids.shape[1] in positions.shape[1:]
+        yield Claim(_AS_WIDE_AS_THE_TOKENS, ("position_ids",), "" if is_kept else breach)
 
 
 def _widths(outputs: dict[Path, Any], size: int, settings: Settings) -> Iterator[Claim]:
