@@ -66,6 +66,17 @@ FOUND = {
     "unseeded_transform_skips_worker_seed": "augmentation-repeats",
     "worker_init_resets_torch_seed": "augmentation-repeats",
     "subset_smaller_than_worker_count": "worker-crash",
+    "integer_array_padded_as_float": "ids-made-float",
+    "ignore_id_wraps_in_uint8": "lossy-cast",
+    "position_ids_cut_on_batch_axis": "fields-misaligned",
+    "filenames_not_filtered_by_split": "fields-misaligned",
+    "length_counts_record_keys": "wrong-length",
+    "transform_overwrites_stored_features": "stored-data-changed",
+    "truncation_removes_separator": "values-lost",
+    "resume_offset_kept_in_later_epochs": "wrong-resume",
+    "skipped_graphs_not_counted": "drawn-twice",
+    "reader_ignores_shuffle": "setting-ignored",
+    "skip_spent_on_discarded_iterator": "differs-with-workers",
 }
 
 

@@ -309,3 +309,23 @@ def transform_set_on_a_subset(bug):
     part = Subset(whole, range(N // 2))
     (part if bug else whole).transform = torch.neg
     return DataLoader(part, 4)
+
+
+@twin("fields-misaligned", "filtered or split")
+def images_filtered_without_their_labels(bug):
+    labels = [i % 3 for i in range(2 * N)]
+    return loader_of(
+        lambda self, index: (self.images[index], self.labels[index]),
+        labels=labels if bug else labels[::2],
+    )
+
+
+class Augmenting(Indexed):
+    def __getitem__(self, index):
+        return flipped(self.images[index], self.augment and random.random() < 0.5)
+
+
+@twin("setting-ignored", "augment=True")
+def augment_never_read(bug):
+    dataset = (Indexed if bug else Augmenting)(lambda self, i: self.images[i], augment=True)
+    return DataLoader(dataset, 4, shuffle=True)

@@ -14,6 +14,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from support.collates import text
 from support.twins.registry import N, twin
 
 
@@ -274,3 +275,34 @@ def own_loop(fault):
 
 for _fault, _kind in {"kept": "epoch-exhausted", "skips": "wrong-len", "raises": "crash"}.items():
     twin(_kind, name=f"own_loop_{_fault}")(lambda bug, fault=_fault: own_loop(bug and fault))
+
+
+class BucketSampler:
+    def __init__(self, lengths, reshuffles=False):
+        self.lengths, self.reshuffles = lengths, int(reshuffles)
+
+    def __iter__(self):
+        order = sorted(random.sample(range(N), N), key=self.lengths.__getitem__)
+        order = random.sample(order, N) if self.reshuffles else order
+        return iter(random.sample([order[start : start + 4] for start in range(0, N, 4)], N // 4))
+
+
+def bucketed(measure, **options):
+    rows = [{"text": torch.arange(1, 4 + i * 7 % N), "label": i % 2} for i in range(N)]
+    sampler = BucketSampler([measure(rows, i) for i in range(N)], **options)
+    return DataLoader(rows, batch_sampler=sampler, collate_fn=text)
+
+
+@twin("wrong-length", "for every sample")
+def buckets_measure_the_dict(bug):
+    return bucketed(lambda rows, i: len(rows[i] if bug else rows[i]["text"]))
+
+
+@twin("wrong-length", "in another order")
+def buckets_measure_other_samples(bug):
+    return bucketed(lambda rows, i: len(rows[i - bug]["text"]))
+
+
+@twin("setting-ignored", "as much padding")
+def buckets_shuffled_away(bug):
+    return bucketed(lambda rows, i: len(rows[i]["text"]), reshuffles=bug)

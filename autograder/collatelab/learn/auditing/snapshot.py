@@ -66,7 +66,7 @@ class Snapshot:
 
     def stored_since(self) -> Iterator[Any]:
         """What has been put in place of the data. A number in an attribute is only a counter."""
-        yield from (array for array, kept in self._arrays if not _is_unchanged(array, kept))
+        yield from (array for array, _ in self.changed_arrays())
         for container, kept, is_attributes in self._containers:
             now = _items(container)
             if len(now) != len(kept) and not is_attributes:
@@ -75,8 +75,9 @@ class Snapshot:
                 if new is not old and not (is_attributes and isinstance(new, int | float)):
                     yield new
 
-    def has_changed_an_array(self) -> bool:
-        return not all(_is_unchanged(array, kept) for array, kept in self._arrays)
+    def changed_arrays(self) -> Iterator[tuple[Any, Any]]:
+        """Each array itself, and a copy of it as it was."""
+        return (pair for pair in self._arrays if not _is_unchanged(*pair))
 
     def has_a_switch_off(self) -> bool:
         """Whether some object holds False, or a float as small as a chance that is next to none."""
@@ -94,9 +95,8 @@ class Snapshot:
                 container.clear()
                 refill = container.update if isinstance(container, dict | set) else container.extend
                 refill(dict(zip(kept[::2], kept[1::2])) if isinstance(container, dict) else kept)
-        for array, kept in self._arrays:
-            if not _is_unchanged(array, kept):
-                _overwrite(array, kept)
+        for array, kept in self.changed_arrays():
+            _overwrite(array, kept)
         for number, value in self._shared:
             number.value = value
         for generator, state in self.generators:

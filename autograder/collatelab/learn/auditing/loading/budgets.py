@@ -61,10 +61,10 @@ def _over_budget(samples: Samples, name: str, budget: float) -> Iterator[Finding
         )
 
 
-def _costs(samples: Samples, groups: list[list[int]]) -> Iterator[np.ndarray]:
-    """Each batch's cost, by each measure: of one field or of all, with padding or without."""
+def measures(samples: Samples) -> list[list[float]]:
+    """Each way to take a sample's size, as one number for every sample."""
     columns = []
-    for path, first in samples.fields[0].items() if groups else ():
+    for path, first in samples.fields[0].items() if samples.fields else ():
         arrays: list[Any] = [fields.get(path) for fields in samples.fields]
         if any(array is None or array.ndim != first.ndim for array in arrays):
             continue
@@ -72,6 +72,12 @@ def _costs(samples: Samples, groups: list[list[int]]) -> Iterator[np.ndarray]:
             columns += np.array([np.shape(array) for array in arrays]).T.tolist()
         elif first.dtype.kind in "iuf" and any(w in name_of(path) for w in ("dur", "len", "num")):
             columns.append([float(array) for array in arrays])
+    return columns
+
+
+def _costs(samples: Samples, groups: list[list[int]]) -> Iterator[np.ndarray]:
+    """Each batch's cost, by each measure: of one field or of all, with padding or without."""
+    columns = measures(samples) if groups else []
     varied = [column for column in columns if len(set(column)) > 1] or columns
     table = np.array(list(dict.fromkeys(map(tuple, varied)))[:_MOST_SEQUENCES])
     if not table.size:

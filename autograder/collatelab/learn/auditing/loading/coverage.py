@@ -1,5 +1,6 @@
 """Samples that no epoch draws, and samples that one epoch draws twice."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from collatelab.learn.auditing.loading.rebuilding import WORLD
 from collatelab.learn.auditing.loading.weights import evens_out
 
 _SURE_EPOCHS = 12
+_DONE = "consumed|completed|^start|^skip"
 
 
 def never_drawn(epochs: Epochs, drawn: list[list[int]], size: int) -> Iterator[Finding]:
@@ -48,10 +50,25 @@ def never_drawn(epochs: Epochs, drawn: list[list[int]], size: int) -> Iterator[F
         len(missing) >= size // 2 and settings.whole("shard|rank") and not settings.whole(WORLD)
     )
     evens_out_ranks = len(missing) < (settings.whole(WORLD) or ("", 0))[1]
-    is_resumed = settings.amount("consumed|completed|^start|^skip")
+    is_resumed = settings.amount(_DONE)
     is_filtered = settings.switch("^(skip|filter|discard|drop)_(?!last)", True)
     is_meant = is_chosen or is_a_shard or evens_out_ranks or is_resumed or is_filtered
     yield Finding("never-drawn", message, level="note" if is_meant else None)
+
+
+def still_resuming(epochs: Epochs, size: int) -> Iterator[Finding]:
+    """What a checkpoint had done is skipped in its own epoch, and in no later one."""
+    done = epochs.settings.amount(_DONE)
+    if not (done and epochs.setting("set_epoch") and epochs.setting("load_state_dict")):
+        return
+    later = {len(epoch.indices) for epoch in epochs.drawn[2:]}
+    skipped = {done[1], done[1] * max(map(len, epochs.first))}  # samples, or batches
+    if len(later) == 1 and size - min(later) in skipped:
+        message = (
+            f"The sampler has {done[0]}={done[1]}, and leaves out {size - min(later):,} samples in "
+            "every later epoch too, after set_epoch. Is the saved place ever cleared?"
+        )
+        yield Finding("wrong-resume", message, field=done[0])
 
 
 def _subset(epochs: Epochs) -> list[int]:
@@ -89,6 +106,10 @@ def drawn_twice(epochs: Epochs, size: int, classes: list[np.ndarray] | None) -> 
     if extras[0] < extras[1] < extras[2] and len(counts[0]) == len(counts[2]) == size:
         yield Finding("drawn-twice", f"{message} Each epoch is longer than the one before.")
         return
+    if _only_overlaps(epochs, extras):
+        advice = "Each is in the very next batch too. Does the sampler lose its place?"
+        yield Finding("drawn-twice", f"{message} {advice}")
+        return
     is_meant = (
         epochs.setting("replacement") is True
         or epochs.settings.is_on("weight|prob|priorit|sampling_")
@@ -104,6 +125,17 @@ def drawn_twice(epochs: Epochs, size: int, classes: list[np.ndarray] | None) -> 
     is_in_place_of_a_shuffle = worst.total() == size and epochs.loader.batch_size is not None
     is_fault = not is_meant and (is_systematic or is_in_place_of_a_shuffle)
     yield Finding("drawn-twice", message, level=None if is_fault else "note")
+
+
+def _only_overlaps(epochs: Epochs, extras: list[int]) -> bool:
+    """Chance would scatter the repeats, and a sliding window would overlap at every step."""
+    steps = [
+        len(set(batch) & set(following))
+        for epoch in epochs.drawn
+        for batch, following in itertools.pairwise(epoch.batches)
+    ]
+    is_uneven = len(set(map(len, epochs.first[:-1]))) > 1  # so no batch is being topped up
+    return is_uneven and sum(steps) == sum(extras) >= _SURE_EPOCHS and np.median(steps) == 0
 
 
 def _fills_batches(epochs: Epochs, size: int) -> bool:

@@ -13,6 +13,7 @@ from collatelab.learn.auditing.loading.reads import (
     changed_field,
     read_fields,
 )
+from collatelab.learn.auditing.loading.unused import AUGMENT, idle_switch
 from collatelab.learn.auditing.partners import parted_by_reading
 from collatelab.learn.auditing.samples import Fields
 from collatelab.learn.auditing.seeds import drawn_in_vain, reseeded
@@ -76,6 +77,8 @@ def examine_randomness(
             yield Finding("augmentation-repeats", message, (index,), name)
             return
     yield from getitems_agrees(source, first)
+    if not is_ordered:  # Evaluation may share its settings with training.
+        yield from idle_switch(source, AUGMENT, "its samples are the same on every read")
     if not is_blind:
         yield from drawn_in_vain(
             source,

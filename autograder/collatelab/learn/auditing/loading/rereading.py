@@ -12,6 +12,8 @@ import torch
 from collatelab.learn.auditing.copying import copy_of
 from collatelab.learn.auditing.findings import Checked, Finding, Outcome, Unchecked, describe_error
 from collatelab.learn.auditing.lines import line_of
+from collatelab.learn.auditing.loading.columns import unequal_columns
+from collatelab.learn.auditing.loading.first_reads import changed_by_the_first_read
 from collatelab.learn.auditing.loading.indexing import past_the_end
 from collatelab.learn.auditing.loading.listings import listed_apart
 from collatelab.learn.auditing.loading.randomness import examine_randomness
@@ -22,7 +24,7 @@ from collatelab.learn.auditing.loading.reads import (
     read_live,
 )
 from collatelab.learn.auditing.loading.stores import unread_tail
-from collatelab.learn.auditing.loading.transforms import never_applied
+from collatelab.learn.auditing.loading.unused import never_applied
 from collatelab.learn.auditing.samples import Fields, fields_in
 from collatelab.learn.auditing.snapshot import Snapshot
 from collatelab.learn.auditing.source import Source
@@ -65,6 +67,7 @@ def examine_dataset(source: Source, indices: list[Any], is_ordered: bool) -> Ite
         yield from unread_tail(source)
     yield from past_the_end(source, first[0][1])
     yield from listed_apart(source)
+    yield from unequal_columns(source)
     yield from never_applied(source)
     yield Checked(f"the dataset, by reading {len(indices)} of its samples again and again")
 
@@ -93,7 +96,7 @@ def _share(left: Any, right: Any) -> bool:
 
 
 def _changes(source: Source, indices: list[Any]) -> Iterator[Finding]:
-    yield from _changed_by_the_first_read(source, indices)
+    yield from changed_by_the_first_read(source, indices[:_MOST_SUSPECTED])
     source.snapshot.restore()
     suspected = 0
     for index, other in zip(indices, [*indices[-1:], *indices[:-1]]):
@@ -107,24 +110,6 @@ def _changes(source: Source, indices: list[Any]) -> Iterator[Finding]:
         yield from overwritten(
             read_live(source, index), index, lambda i=other: read_live(source, i), source
         )
-
-
-def _changed_by_the_first_read(source: Source, indices: list[Any]) -> Iterator[Finding]:
-    """A change made once, as when gaps are filled in. A cache leaves the sample as it was."""
-    for index in indices[:_MOST_SUSPECTED]:
-        source.snapshot.restore()
-        first = read_fields(source, index, 0)
-        if source.snapshot.has_changed_an_array():
-            later = [read_fields(source, index, 0) for _ in range(2)]
-            if (path := changed_field(first, later[0])) is not None and changed_field(
-                *later
-            ) is None:
-                name = spell("sample", path)
-                message = (
-                    f"The first read of sample {index!r} changes what the dataset stores, so "
-                    f"{name} is different ever after. Copy it before you change it."
-                )
-                yield Finding("stored-data-changed", message, (index,), name)
 
 
 def overwritten(sample: Any, index: Any, read_next: Any, source: Source) -> Iterator[Finding]:

@@ -8,12 +8,13 @@ import numpy as np
 
 from collatelab.learn.auditing.findings import Checked, Finding, Outcome, Unchecked, listed
 from collatelab.learn.auditing.indices import plain
-from collatelab.learn.auditing.loading import budgets, coverage, ranks, weights
+from collatelab.learn.auditing.loading import budgets, coverage, grouping, ranks, weights
 from collatelab.learn.auditing.loading.epochs import Epochs
 from collatelab.learn.auditing.loading.resuming import Resumable, can_resume
 from collatelab.learn.auditing.loading.switches import switches
 from collatelab.learn.auditing.samples import Samples
 from collatelab.learn.auditing.seeds import reseeded
+from collatelab.learn.auditing.time_limit import time_limit
 
 _SHUFFLES = {"shuffle", "randperm", "permutation", "multinomial", "choice", "choices"}
 # Fewer indices than this can come in one order twice by chance.
@@ -48,11 +49,14 @@ def examine_sampler(epochs: Epochs, samples: Samples) -> Iterator[Outcome]:
     yield from reseeded(epochs.parts[-1], "The sampler", lambda: epochs.draw(epochs.sampler))
     yield Checked(f"the sampler's len and order, over {len(epochs.drawn)} epochs")
     yield from _settings(epochs)
+    yield from _started_twice(epochs)
     size = epochs.source.size
     if size is None or not all(isinstance(index, int) for index in first.indices):
         yield Unchecked("which samples are drawn", "the indices are not positions in the dataset")
         return
     yield from weights.weights_followed(epochs, size)
+    yield from grouping.examine_grouping(epochs, samples, size)
+    yield from coverage.still_resuming(epochs, size)
     if ranks.world_size(epochs) > 1:
         yield from ranks.examine_ranks(epochs, size)
     else:
@@ -75,6 +79,30 @@ def _settings(epochs: Epochs) -> Iterator[Outcome]:
     yield from switches(epochs.source, epochs.parts, "sampler", draw)
     if owner := next(([part] for part in epochs.parts if can_resume(part)), None):
         yield from Resumable(epochs.source, owner[0], "sampler", keys).examine()
+
+
+def _started_twice(epochs: Epochs) -> Iterator[Finding]:
+    """A DataLoader with workers calls iter() on its sampler twice, and draws from the second."""
+    source = epochs.source
+    if not source.workers or any(isinstance(part, Iterator) for part in epochs.parts):
+        return
+    counts: list[int] = []
+    for starts in (0, 1, 0, 1):
+        source.snapshot.restore()
+        source.snapshot.seed(len(counts))
+        with time_limit(source.timeout, "The sampler"):
+            for _ in range(starts):
+                iter(epochs.sampler)
+        counts.append(len(epochs.draw(epochs.sampler).indices))
+    source.snapshot.restore()
+    is_steady = len({len(epoch.indices) for epoch in epochs.drawn[1:]}) == 1
+    if is_steady and counts[0] == counts[2] != counts[1] == counts[3]:
+        message = (
+            f"The first epoch has {counts[0]:,} samples without workers and {counts[1]:,} with "
+            "them. With workers, a DataLoader calls the sampler's __iter__ twice and uses only the "
+            "second. Make __iter__ a generator, so that it changes nothing until it is read."
+        )
+        yield Finding("differs-with-workers", message, field="sampler")
 
 
 def _length(epochs: Epochs) -> Iterator[Finding]:

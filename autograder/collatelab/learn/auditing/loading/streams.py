@@ -14,6 +14,7 @@ from collatelab.learn.auditing.loading.rereading import overwritten
 from collatelab.learn.auditing.loading.resuming import Resumable, can_resume
 from collatelab.learn.auditing.loading.sampling import means_to_shuffle
 from collatelab.learn.auditing.loading.switches import switches
+from collatelab.learn.auditing.loading.unused import SHUFFLE, idle_switch
 from collatelab.learn.auditing.seeds import drawn_in_vain
 from collatelab.learn.auditing.source import Source
 from collatelab.learn.auditing.time_limit import time_limit
@@ -178,6 +179,8 @@ def _order(source: Source, first: Pass, second: Pass, third: Pass) -> Iterator[F
     if third.keys() != first.keys():
         message = "Every epoch is the same unless the training loop calls dataset.set_epoch(epoch)."
         yield Finding("same-order", message, level="note")
+    elif idle := list(idle_switch(source, SHUFFLE, "every epoch has the same order")):
+        yield from idle
     elif means_to_shuffle(source.dataset):
         message = "The dataset shuffles, but every epoch has the same order. Is its seed fixed?"
         # Its seed may come from the worker, and a made-up stream may be meant to repeat.
