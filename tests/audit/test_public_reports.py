@@ -71,7 +71,6 @@ FOUND = {
     "position_ids_cut_on_batch_axis": "fields-misaligned",
     "filenames_not_filtered_by_split": "fields-misaligned",
     "length_counts_record_keys": "wrong-length",
-    "transform_overwrites_stored_features": "stored-data-changed",
     "truncation_removes_separator": "values-lost",
     "resume_offset_kept_in_later_epochs": "wrong-resume",
     "skipped_graphs_not_counted": "drawn-twice",
@@ -105,6 +104,11 @@ def test_a_mended_twin_has_no_failure(name):
 def test_each_workers_own_short_batch_is_a_note(name, kind):
     _, _, make_faulty, make_mended = FAULTS[name]
     assert kinds(make_faulty, "note") - kinds(make_mended, "note") == {kind}
+
+
+def test_an_overwrite_that_changes_no_batch_is_latent():
+    _, _, make_faulty, make_mended = FAULTS["transform_overwrites_stored_features"]
+    assert kinds(make_faulty, "latent") - kinds(make_mended, "latent") == {"stored-data-changed"}
 
 
 def test_a_twin_with_uneven_ranks_fails_for_that_alone():

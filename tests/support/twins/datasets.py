@@ -329,3 +329,13 @@ class Augmenting(Indexed):
 def augment_never_read(bug):
     dataset = (Indexed if bug else Augmenting)(lambda self, i: self.images[i], augment=True)
     return DataLoader(dataset, 4, shuffle=True)
+
+
+@twin("wrong-length", "before its padding")
+def length_taken_after_padding(bug):
+    def read(self, index):
+        tokens = list(range(5 + index, 9 + index + index % 7))
+        padded = tokens + [0] * (16 - len(tokens))
+        return {"input_ids": torch.tensor(padded), "length": len(padded if bug else tokens)}
+
+    return loader_of(read)

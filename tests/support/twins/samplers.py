@@ -293,16 +293,25 @@ def bucketed(measure, **options):
     return DataLoader(rows, batch_sampler=sampler, collate_fn=text)
 
 
-@twin("wrong-length", "for every sample")
+@twin("wrong-length", "Every entry")
 def buckets_measure_the_dict(bug):
     return bucketed(lambda rows, i: len(rows[i] if bug else rows[i]["text"]))
 
 
 @twin("wrong-length", "in another order")
 def buckets_measure_other_samples(bug):
-    return bucketed(lambda rows, i: len(rows[i - bug]["text"]))
+    return bucketed(lambda rows, i: len(rows[i * 5 % N if bug else i]["text"]))
 
 
-@twin("setting-ignored", "as much padding")
-def buckets_shuffled_away(bug):
-    return bucketed(lambda rows, i: len(rows[i]["text"]), reshuffles=bug)
+@twin("wrong-length", "in another order")
+def buckets_given_sorted_lengths(bug):
+    return bucketed(lambda rows, i: 3 + i if bug else len(rows[i]["text"]))
+
+
+@twin("drawn-twice", "very next batch")
+def last_sample_opens_the_next_batch(bug):
+    def draw():
+        order, bounds = random.sample(range(N), N), [0, 3, 8, 12, 18, N]
+        return [order[start : end + bug] for start, end in itertools.pairwise(bounds)]
+
+    return DataLoader(labelled(), batch_sampler=Drawing(draw))

@@ -20,10 +20,7 @@ def ids_made_float(trace: Trace) -> Iterator[Finding]:
     for field, carriers in trace.carriers.items():
         position = trace.holders(field)[0]
         value = trace.fields[position][field]
-        # Other ids may be meant to join a table of floats, under another name.
-        is_id = IDS.match(name_of(field)) or (
-            _OTHER_IDS.search(name_of(field)) and field in carriers
-        )
+        is_id = IDS.match(name_of(field)) or _are_padded_ids(trace, field)
         if not (carriers and is_id and value.ndim and value.dtype.kind in "iu"):
             continue
         outputs = [leaf for path in carriers if (leaf := trace.alone(position, path)) is not None]
@@ -34,6 +31,13 @@ def ids_made_float(trace: Trace) -> Iterator[Finding]:
                 "cannot index an embedding or a tensor. Was the padding made without a dtype?"
             )
             yield trace.caller.finding("ids-made-float", message, (position,), name)
+
+
+def _are_padded_ids(trace: Trace, field: Path) -> bool:
+    """Some `_ids` of one shape, such as a diffusion model's coordinates, are taken as floats."""
+    shapes = {value.shape for value in trace.values_of(field).values()}
+    is_ragged = len(shapes) > 1 and all(len(shape) == 1 for shape in shapes)
+    return is_ragged and field in trace.carriers[field] and bool(_OTHER_IDS.search(name_of(field)))
 
 
 def widened_or_unfit(trace: Trace) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Padding has to lie at the ends of a row, and follow the collate's own settings."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -99,10 +100,11 @@ def _ignore_index(
     wanted = Settings(trace.caller.source.collate_fn).whole(_IGNORE_ID)
     if not wanted or any(pad == wanted[1] for pad, _ in paddings.values()):
         return
+    has_a_loss_mask = any(re.search("(?<!attention_)mask|weight", name_of(p)) for p in trace.axes)
     for path, (pad, _) in paddings.items():
         name, dtype = spell("batch", path), next(iter(texts[path].values())).dtype
         message = f"{wanted[0]} is {wanted[1]}, but {name} is padded with {pad}."
         if pad == np.array(wanted[1]).astype(dtype):
             yield Finding("lossy-cast", f"{message} It has wrapped round in {dtype}.", field=name)
-        elif name_of(path) in ("labels", "targets"):
+        elif name_of(path) in ("labels", "targets") and not has_a_loss_mask:
             yield Finding("setting-ignored", message, field=name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from collatelab.learn.auditing.claims.claim import Claim, Law, Record
+from collatelab.learn.auditing.claims.claim import Claim, Law, Record, is_named
 from collatelab.learn.auditing.claims.tokens import IDS
 from collatelab.learn.auditing.trees import Path, name_of
 
@@ -59,7 +59,7 @@ def _lengths(record: Record) -> Iterator[Claim]:
 
 
 def _lengths_before_padding(record: Record) -> Iterator[Claim]:
-    """Where a sample comes padded with zeros, its length is where one of its sequences ends."""
+    """In a sample padded with zeros, the length reaches the end of one of its sequences."""
     lengths = record.named("^(seq_|sequence_)?len(gth)?$") if record.root == "sample" else []
     rows = {
         path: array.reshape(len(array), -1).any(1)
@@ -76,8 +76,10 @@ def _lengths_before_padding(record: Record) -> Iterator[Claim]:
             f"{record.name(path)} is {length.item()}, but {record.name(padded)} has "
             f"{ends[padded]} entries before its padding."
         )
-        # Special tokens may go uncounted.
-        is_kept = any(0 <= end - length.item() <= 2 for end in ends.values())
+        # Special tokens may go uncounted, and data other than tokens may end in zeros.
+        is_kept = any(end - length.item() <= 2 for end in ends.values())
+        if is_named(padded, f"(^|_)({IDS})$") and length.item() == len(rows[padded]):
+            is_kept = False
         yield Claim(_LENGTH_REACHES_THE_END, path, "" if is_kept else breach)
 
 

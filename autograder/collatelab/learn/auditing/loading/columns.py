@@ -1,5 +1,6 @@
 """Lists or arrays that a dataset reads side by side have to be equally long."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -12,7 +13,8 @@ from collatelab.learn.auditing.loading.reads import Unreadable, changed_field, r
 from collatelab.learn.auditing.settings import Settings
 from collatelab.learn.auditing.source import Source
 
-_FEWEST, _MOST_COLUMNS, _PLACES = 8, 6, 6
+_FEWEST, _MOST_COLUMNS, _PLACES, _A_FEW_MORE = 8, 6, 6, 1.1
+_ANNOTATIONS = re.compile("label|target|mask|ann|attr|caption|(^|_)(ys?|gts?)($|_)", re.IGNORECASE)
 
 
 def unequal_columns(source: Source) -> Iterator[Finding]:
@@ -42,7 +44,12 @@ def unequal_columns(source: Source) -> Iterator[Finding]:
                 f"same entry of dataset.{name}, which has {len(columns[name]):,}. Was one of them "
                 "filtered or split without the other?"
             )
-            yield Finding("fields-misaligned", message, field=name)
+            # A few rows may have no target yet, and two domains or a bank of noise are no pairs.
+            is_sure = len(columns[name]) > _A_FEW_MORE * size
+            is_sure = is_sure and any(_ANNOTATIONS.search(each) for each in (name, fellow))
+            yield Finding(
+                "fields-misaligned", message, field=name, level=None if is_sure else "note"
+            )
             return
 
 

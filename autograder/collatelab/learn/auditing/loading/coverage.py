@@ -39,11 +39,7 @@ def never_drawn(epochs: Epochs, drawn: list[list[int]], size: int) -> Iterator[F
     )
     if epochs.setting("drop_last") is True:
         message += " With drop_last=True, it is the same ones that are dropped every time."
-    is_chosen = len(missing) >= len(wanted) / 5 and any(
-        _as_indices(value) == set(counts)
-        for part in epochs.parts
-        for value in getattr(part, "__dict__", {}).values()
-    )
+    is_chosen = len(missing) >= len(wanted) / 5 and _is_listed(epochs, set(counts))
     # It may be one shard of several, under names that are not known here.
     settings = epochs.settings
     is_a_shard = (
@@ -81,6 +77,12 @@ def _subset(epochs: Epochs) -> list[int]:
     return []
 
 
+def _is_listed(epochs: Epochs, indices: set[int]) -> bool:
+    """Whether the sampler holds a list of just these."""
+    held = (value for part in epochs.parts for value in getattr(part, "__dict__", {}).values())
+    return any(_as_indices(value) == indices for value in held)
+
+
 def _as_indices(value: Any) -> set[int] | None:
     if isinstance(value, np.ndarray | torch.Tensor):
         value = value.tolist()
@@ -106,12 +108,16 @@ def drawn_twice(epochs: Epochs, size: int, classes: list[np.ndarray] | None) -> 
     if extras[0] < extras[1] < extras[2] and len(counts[0]) == len(counts[2]) == size:
         yield Finding("drawn-twice", f"{message} Each epoch is longer than the one before.")
         return
-    if _only_overlaps(epochs, extras):
+    overlaps = _overlaps(epochs)
+    is_overlap = sum(overlaps) == sum(extras) >= _SURE_EPOCHS
+    if is_overlap and _loses_its_place(epochs, overlaps):
         advice = "Each is in the very next batch too. Does the sampler lose its place?"
         yield Finding("drawn-twice", f"{message} {advice}")
         return
     is_meant = (
         epochs.setting("replacement") is True
+        or (is_overlap and min(overlaps) > 1)  # a sliding window
+        or _is_listed(epochs, set(repeated))  # a second stream, which is cycled
         or epochs.settings.is_on("weight|prob|priorit|sampling_")
         or (epochs.setting("num_samples") or 0) > size
         or isinstance(epochs.parts[-1], list | tuple | np.ndarray | torch.Tensor)
@@ -127,15 +133,16 @@ def drawn_twice(epochs: Epochs, size: int, classes: list[np.ndarray] | None) -> 
     yield Finding("drawn-twice", message, level=None if is_fault else "note")
 
 
-def _only_overlaps(epochs: Epochs, extras: list[int]) -> bool:
-    """Chance would scatter the repeats, and a sliding window would overlap at every step."""
-    steps = [
-        len(set(batch) & set(following))
-        for epoch in epochs.drawn
-        for batch, following in itertools.pairwise(epoch.batches)
-    ]
+def _overlaps(epochs: Epochs) -> list[int]:
+    """How many samples each batch shares with the next."""
+    pairs = (pair for epoch in epochs.drawn for pair in itertools.pairwise(epoch.batches))
+    return [len(set(batch) & set(following)) for batch, following in pairs]
+
+
+def _loses_its_place(epochs: Epochs, overlaps: list[int]) -> bool:
+    """Now and then, or by one sample each time. A sliding window would overlap by more."""
     is_uneven = len(set(map(len, epochs.first[:-1]))) > 1  # so no batch is being topped up
-    return is_uneven and sum(steps) == sum(extras) >= _SURE_EPOCHS and np.median(steps) == 0
+    return is_uneven and bool(np.median(overlaps) <= 1)
 
 
 def _fills_batches(epochs: Epochs, size: int) -> bool:

@@ -23,19 +23,20 @@ def changed_by_the_first_read(source: Source, indices: list[Any]) -> Iterator[Fi
         if changed_field(*later) is not None:
             continue
         if (path := changed_field(first, later[0])) is not None:
-            effect = f"so {spell('sample', path)} is different ever after"
+            effect, level = f"so {spell('sample', path)} is different ever after", None
         elif (path := _made_from_what_it_overwrites(source, index, first)) is not None:
             effect = (
                 f"by overwriting the values that {spell('sample', path)} is made from. Later reads "
-                "agree, but whatever else shares that data has lost the original"
+                "agree, but anything that shares that data would lose the original"
             )
+            level = "latent"
         else:
             continue
         message = (
             f"The first read of sample {index!r} changes what the dataset stores, {effect}. "
             "Copy it before you change it."
         )
-        yield Finding("stored-data-changed", message, (index,), spell("sample", path))
+        yield Finding("stored-data-changed", message, (index,), spell("sample", path), level)
 
 
 def _made_from_what_it_overwrites(source: Source, index: Any, first: Fields) -> Path | None:

@@ -54,7 +54,7 @@ def examine_dataset(source: Source, indices: list[Any], is_ordered: bool) -> Ite
     try:
         changes = list(itertools.islice(_changes(source, indices), 1))
         yield from changes
-        if not changes:
+        if all(each.kind == "stored-data-changed" and not each.failure for each in changes):
             yield from examine_randomness(source, first, is_ordered)
     except Unreadable as failure:
         error, index = failure.__cause__ or failure, failure.args[0]
@@ -96,7 +96,8 @@ def _share(left: Any, right: Any) -> bool:
 
 
 def _changes(source: Source, indices: list[Any]) -> Iterator[Finding]:
-    yield from changed_by_the_first_read(source, indices[:_MOST_SUSPECTED])
+    once = list(changed_by_the_first_read(source, indices[:_MOST_SUSPECTED]))
+    yield from (finding for finding in once if finding.failure)
     source.snapshot.restore()
     suspected = 0
     for index, other in zip(indices, [*indices[-1:], *indices[:-1]]):
@@ -110,6 +111,7 @@ def _changes(source: Source, indices: list[Any]) -> Iterator[Finding]:
         yield from overwritten(
             read_live(source, index), index, lambda i=other: read_live(source, i), source
         )
+    yield from once  # What is only latent must not hide a failure.
 
 
 def overwritten(sample: Any, index: Any, read_next: Any, source: Source) -> Iterator[Finding]:

@@ -53,7 +53,7 @@ class Resumable:
         for which, step in (("a", len(whole) // 3 + 1), ("a second", len(whole) // 3 - 1)):
             done += len(self._take(items, step))
             state = self._state()
-            rest, following = self._take(items), self._take(iter(self.owner))
+            rest, following = self._take(items), self._next_epoch()
             resumed = self._take(self._start(state, sets_epoch_last))
             if len(resumed) == len(whole) and self._counts_only_epochs(opening, state):
                 return ""
@@ -66,7 +66,7 @@ class Resumable:
                 }
                 words = (text.format(count(n, "sample")) for text, n in faults.items() if n)
                 return f"{saved} the {self.noun} {', and '.join(words)}."
-            if len(after := self._take(iter(self.owner))) < len(whole) == len(following):
+            if len(after := self._next_epoch()) < len(whole) == len(following):
                 return (
                     f"{saved} the {self.noun} finishes that epoch, but the next has only "
                     f"{len(after)} items. Is the saved place ever cleared?"
@@ -99,6 +99,11 @@ class Resumable:
             if sets_epoch_last:
                 set_epoch(1)
         return iter(self.owner)
+
+    def _next_epoch(self) -> list[list[Any]]:
+        if hasattr(self.owner, "set_epoch"):
+            self.owner.set_epoch(2)
+        return self._take(iter(self.owner))
 
     def _state(self) -> Any:
         return copy.deepcopy(self.owner.state_dict())
