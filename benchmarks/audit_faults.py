@@ -1,6 +1,6 @@
 """What `audit` reports on faults restated from public bug reports, and on their mended twins.
 
-python benchmarks/audit_faults.py latest|blind|further|held_out
+python benchmarks/audit_faults.py blind3|blind2|blind|further|held_out
 
 It counts a fault as found if there is any failure. Whether that failure is the fault takes a
 reader, so each is printed.
@@ -15,10 +15,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from collatelab import audit
 from support import (
+    blind2_collate_faults,
+    blind2_loading_faults,
+    blind3_collate_faults,
+    blind3_loading_faults,
     blind_collate_faults,
     blind_loading_faults,
-    latest_collate_faults,
-    latest_loading_faults,
 )
 from support.further_faults import FURTHER
 from support.held_out_faults import HELD_OUT
@@ -27,7 +29,8 @@ from support.held_out_faults import HELD_OUT
 def main() -> None:
     torch.set_num_threads(1)
     halves = {
-        "latest": (latest_collate_faults, latest_loading_faults),
+        "blind3": (blind3_collate_faults, blind3_loading_faults),
+        "blind2": (blind2_collate_faults, blind2_loading_faults),
         "blind": (blind_collate_faults, blind_loading_faults),
     }
     sets = {name: first.FAULTS | second.FAULTS for name, (first, second) in halves.items()}

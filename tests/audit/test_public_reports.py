@@ -4,17 +4,20 @@ import pytest
 
 from collatelab import audit
 from support import (
+    blind2_collate_faults,
+    blind2_loading_faults,
+    blind3_collate_faults,
+    blind3_loading_faults,
     blind_collate_faults,
     blind_loading_faults,
-    latest_collate_faults,
-    latest_loading_faults,
 )
 from support.further_faults import FURTHER
 from support.held_out_faults import HELD_OUT
 from support.slow import full_except
 
 FAULTS = FURTHER | HELD_OUT | blind_collate_faults.FAULTS | blind_loading_faults.FAULTS
-FAULTS |= latest_collate_faults.FAULTS | latest_loading_faults.FAULTS
+FAULTS |= blind2_collate_faults.FAULTS | blind2_loading_faults.FAULTS
+FAULTS |= blind3_collate_faults.FAULTS | blind3_loading_faults.FAULTS
 # This twin's len is mended, but its ranks still have 7 batches and 6.
 STILL_UNEVEN = "shard_length_counts_missing_batch"
 FOUND = {
@@ -76,6 +79,17 @@ FOUND = {
     "skipped_graphs_not_counted": "drawn-twice",
     "reader_ignores_shuffle": "setting-ignored",
     "skip_spent_on_discarded_iterator": "differs-with-workers",
+    "turns_sorted_separately": "fields-misaligned",
+    "lengths_ignore_truncation": "wrong-length",
+    "speaker_vectors_sorted_twice": "fields-misaligned",
+    "node_types_taken_from_first_graph": "key-lost",
+    "series_too_short_for_a_target": "nothing-to-learn",
+    "positions_served_for_chosen_indices": "never-drawn",
+    "remainder_counted_for_wrong_ranks": "wrong-len",
+    "saved_position_runs_a_chunk_ahead": "wrong-resume",
+    "workers_shuffle_own_batch_tables": "differs-with-workers",
+    "worker_share_fixed_in_constructor": "stream-duplicated",
+    "rank_offset_restarts_in_each_table": "never-drawn",
 }
 
 
@@ -133,3 +147,20 @@ def test_samples_with_no_weight_are_noted():
 
 def test_molecules_that_share_their_bonds_are_not_taken_for_one_sample():
     assert "index-ignored" not in kinds(FAULTS["molecule-without-atoms"][2], "failure")
+
+
+@pytest.mark.parametrize(
+    "name",
+    full_except(
+        "positive_column_drawn_as_negative",
+        ["positive_column_drawn_as_negative", "workers_shuffle_own_batch_tables"],
+    ),
+)
+def test_one_choice_for_the_whole_dataset_is_not_called_a_cache(name):
+    assert "augmentation-repeats" not in kinds(FAULTS[name][2], "failure")
+
+
+def test_drop_last_is_not_blamed_for_more_than_a_batch():
+    report = audit(FAULTS["sampler_built_on_tracklets"][2]())
+    assert report.findings[0].kind == "never-drawn"
+    assert "drop_last" not in report.findings[0].message

@@ -115,6 +115,10 @@ class Audit:
             yield Finding("values-unchecked", message)
             return
         if not scan.count and not scan.unreadable and not self._failures:
+            if source.is_stream and has_ranks(source) and not source.workers:
+                message = "The stream gives this rank no sample. How is it shared out?"
+                yield Finding("never-drawn", message)
+                return
             raise UserError("The dataset is empty, so there is nothing to collate.")
         yield from scan.findings()
         yield Checked(f"{scan.count:,} samples were read and collated once, for errors and NaN")

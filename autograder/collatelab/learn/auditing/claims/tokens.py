@@ -34,6 +34,13 @@ def token_claims(record: Record) -> Iterator[Claim]:
     for path, ids in record.named(f"(^|_)({IDS})($|_)"):
         if ids.ndim == 1 and ids.dtype.kind in "iu" and len(ids):
             yield from _Text(record, path).claims()
+    for path, mask in record.named(f"(^|_)({'|'.join(_LOSS_MASKS)})s?$"):
+        if mask.ndim == 1 and mask.size and record.named(f"(^|_)({IDS})($|_)"):
+            breach = (
+                f"{record.name(path)} is 0 throughout, so nothing is learnt from it. Was the "
+                "target cut off?"
+            )
+            yield Claim(_SOMETHING_TO_LEARN, path, "" if mask.any() else breach)
     for (path, chosen), (_, real) in itertools.product(
         record.named(_CHOSEN), record.named("attention_mask$")
     ):
@@ -161,8 +168,6 @@ class _Text:
 
     def _loss_mask(self, path: Path) -> Iterator[Claim]:
         counted, name = self.record.fields[path] != 0, self.record.name(path)
-        breach = f"{name} is 0 throughout, so nothing is learnt from it. Was the reply cut off?"
-        yield Claim(_SOMETHING_TO_LEARN, path, "" if counted.any() else breach)
         if self.real is not None and counted.shape == self.real.shape:
             # Where the attention mask hides real tokens, it is that mask which is wrong.
             is_padding = len(set(self.ids[counted & ~self.real].tolist())) == 1

@@ -10,7 +10,7 @@ import torch
 
 from collatelab.core.values.text import count
 from collatelab.learn.auditing.findings import Finding, listed
-from collatelab.learn.auditing.loading.epochs import Epochs
+from collatelab.learn.auditing.loading.epochs import Epoch, Epochs
 from collatelab.learn.auditing.loading.rebuilding import WORLD
 from collatelab.learn.auditing.loading.weights import evens_out
 
@@ -37,7 +37,7 @@ def never_drawn(epochs: Epochs, drawn: list[list[int]], size: int) -> Iterator[F
         f"In {len(drawn)} epochs, {len(missing):,} of {len(wanted):,} samples are never drawn: "
         f"{listed(missing)}."
     )
-    if epochs.setting("drop_last") is True:
+    if epochs.setting("drop_last") is True and len(missing) < max(map(len, epochs.first)):
         message += " With drop_last=True, it is the same ones that are dropped every time."
     is_chosen = len(missing) >= len(wanted) / 5 and _is_listed(epochs, set(counts))
     # It may be one shard of several, under names that are not known here.
@@ -153,4 +153,11 @@ def _fills_batches(epochs: Epochs, size: int) -> bool:
         topped_up += len(set(batch) - seen) < len(batch)
         seen.update(batch)
     is_even = len(set(map(len, epochs.first))) == 1
-    return is_even and len(seen) == size and topped_up <= len(epochs.first) / 2
+    # To keep its len, a sampler may fill its last batches and drop what is left over.
+    is_whole = len(seen) == size or all(map(_repeats_only_at_the_end, epochs.drawn))
+    return is_even and is_whole and topped_up <= len(epochs.first) / 2
+
+
+def _repeats_only_at_the_end(epoch: Epoch) -> bool:
+    early = [index for batch in epoch.batches[: len(epoch.batches) * 2 // 3] for index in batch]
+    return len(set(early)) == len(early)

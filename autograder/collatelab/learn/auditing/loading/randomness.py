@@ -70,6 +70,13 @@ def examine_randomness(
             and _is_frozen(source, index)
         ):
             name = spell("sample", path)
+            if _is_settled_by_another(source, index, indices):
+                message = (
+                    f"{name} depends on a random choice that the dataset makes on its first read, "
+                    "and keeps. Each worker would make its own."
+                )
+                yield Finding("randomness", message, (index,), name)
+                return
             message = (
                 f"{name} is random when sample {index!r} is first read, and the same ever after. "
                 "Is it cached after augmentation, in place of before?"
@@ -94,6 +101,17 @@ def _made_up(reads: list[Fields]) -> set[Path]:
         for path, array in reads[0].items()
         if all(path in read and same(array, read[path]) for read in reads[1:])
     }
+
+
+def _is_settled_by_another(source: Source, index: Any, indices: list[Any]) -> bool:
+    """As by an order that is drawn once for all the samples. A cache fills one at a time."""
+    other = indices[-1] if index != indices[-1] else indices[0]
+    reads = []
+    for seed in range(1, 1 + 3 * _READS):
+        source.snapshot.restore()
+        read_fields(source, other, 0)
+        reads.append(read_fields(source, index, seed))
+    return other != index and all(changed_field(reads[0], read) is None for read in reads)
 
 
 def _is_frozen(source: Source, index: Any) -> bool:

@@ -138,7 +138,7 @@ def _differences(
                 if slot is not None and source.is_batched
                 else batches[number]
             )
-            cause = "Do they share an open file or a connection? Open it in each worker."
+            cause = "Do they share an open file, or each shuffle a copy of the dataset?"
             if not unlike[0] and not _unlike(theirs[0], theirs[1]) and _unlike(alone[0], alone[1]):
                 cause = "set_epoch does not reach the copy that a persistent worker keeps."
             message = (
