@@ -61,6 +61,8 @@ def _lengths(record: Record) -> Iterator[Claim]:
 def _lengths_before_padding(record: Record) -> Iterator[Claim]:
     """In a sample padded with zeros, the length reaches the end of one of its sequences."""
     lengths = record.named("^(seq_|sequence_)?len(gth)?$") if record.root == "sample" else []
+    if len(lengths) != 1:
+        return
     rows = {
         path: array.reshape(len(array), -1).any(1)
         for path, array in record.fields.items()
@@ -68,7 +70,7 @@ def _lengths_before_padding(record: Record) -> Iterator[Claim]:
     }
     ends = {path: len(np.trim_zeros(row, "b")) for path, row in rows.items()}
     padded = next((path for path, row in rows.items() if 0 < ends[path] < len(row) - 1), None)
-    if len(lengths) != 1 or padded is None or not rows[padded][: ends[padded]].all():
+    if padded is None or not rows[padded][: ends[padded]].all():
         return
     path, length = lengths[0]
     if length.size == 1 and length.dtype.kind in "iu":

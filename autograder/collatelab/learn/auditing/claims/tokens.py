@@ -31,11 +31,12 @@ _SPAN_IS_INSIDE = Law("out-of-range")
 
 
 def token_claims(record: Record) -> Iterator[Claim]:
-    for path, ids in record.named(f"(^|_)({IDS})($|_)"):
+    named_ids = record.named(f"(^|_)({IDS})($|_)")
+    for path, ids in named_ids:
         if ids.ndim == 1 and ids.dtype.kind in "iu" and len(ids):
             yield from _Text(record, path).claims()
-    for path, mask in record.named(f"(^|_)({'|'.join(_LOSS_MASKS)})s?$"):
-        if mask.ndim == 1 and mask.size and record.named(f"(^|_)({IDS})($|_)"):
+    for path, mask in record.named(f"(^|_)({'|'.join(_LOSS_MASKS)})s?$") if named_ids else ():
+        if mask.ndim == 1 and mask.size:
             breach = (
                 f"{record.name(path)} is 0 throughout, so nothing is learnt from it. Was the "
                 "target cut off?"

@@ -86,6 +86,8 @@ def _started_twice(epochs: Epochs) -> Iterator[Finding]:
     source = epochs.source
     if not source.workers or any(isinstance(part, Iterator) for part in epochs.parts):
         return
+    if len({len(epoch.indices) for epoch in epochs.drawn[1:]}) != 1:
+        return  # Its epochs vary in length by themselves.
     counts: list[int] = []
     for starts in (0, 1, 0, 1):
         source.snapshot.restore()
@@ -95,8 +97,7 @@ def _started_twice(epochs: Epochs) -> Iterator[Finding]:
                 iter(epochs.sampler)
         counts.append(len(epochs.draw(epochs.sampler).indices))
     source.snapshot.restore()
-    is_steady = len({len(epoch.indices) for epoch in epochs.drawn[1:]}) == 1
-    if is_steady and counts[0] == counts[2] != counts[1] == counts[3]:
+    if counts[0] == counts[2] != counts[1] == counts[3]:
         message = (
             f"The first epoch has {counts[0]:,} samples without workers and {counts[1]:,} with "
             "them. With workers, a DataLoader calls the sampler's __iter__ twice and uses only the "
