@@ -14,27 +14,12 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from collatelab import audit
-from support import (
-    blind2_collate_faults,
-    blind2_loading_faults,
-    blind3_collate_faults,
-    blind3_loading_faults,
-    blind_collate_faults,
-    blind_loading_faults,
-)
-from support.further_faults import FURTHER
-from support.held_out_faults import HELD_OUT
+from support.reported import NEEDS_INTENTION, SETS
 
 
 def main() -> None:
     torch.set_num_threads(1)
-    halves = {
-        "blind3": (blind3_collate_faults, blind3_loading_faults),
-        "blind2": (blind2_collate_faults, blind2_loading_faults),
-        "blind": (blind_collate_faults, blind_loading_faults),
-    }
-    sets = {name: first.FAULTS | second.FAULTS for name, (first, second) in halves.items()}
-    faults = (sets | {"further": FURTHER, "held_out": HELD_OUT})[sys.argv[1]]
+    faults = SETS[sys.argv[1]]
     found, accused = set(), 0
     for name, (_, fault, make_buggy, make_mended) in faults.items():
         print(f"\n=== {name}: {fault}")
@@ -47,8 +32,7 @@ def main() -> None:
         found |= set() if buggy.ok else {name}
         accused += not mended.ok
     print(f"\nOf {len(faults)} faults, {len(found)} have a failure, and {accused} of their twins.")
-    if sys.argv[1] in halves:
-        meant = {name for half in halves[sys.argv[1]] for name in half.NEEDS_INTENTION}
+    if meant := NEEDS_INTENTION.get(sys.argv[1]):
         print(f"Of the {len(meant)} that need the intention to be seen: {len(found & meant)}.")
 
 

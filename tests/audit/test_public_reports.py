@@ -3,21 +3,10 @@
 import pytest
 
 from collatelab import audit
-from support import (
-    blind2_collate_faults,
-    blind2_loading_faults,
-    blind3_collate_faults,
-    blind3_loading_faults,
-    blind_collate_faults,
-    blind_loading_faults,
-)
-from support.further_faults import FURTHER
-from support.held_out_faults import HELD_OUT
+from support.reported import SETS
 from support.slow import full_except
 
-FAULTS = FURTHER | HELD_OUT | blind_collate_faults.FAULTS | blind_loading_faults.FAULTS
-FAULTS |= blind2_collate_faults.FAULTS | blind2_loading_faults.FAULTS
-FAULTS |= blind3_collate_faults.FAULTS | blind3_loading_faults.FAULTS
+FAULTS = {name: fault for faults in SETS.values() for name, fault in faults.items()}
 # This twin's len is mended, but its ranks still have 7 batches and 6.
 STILL_UNEVEN = "shard_length_counts_missing_batch"
 FOUND = {
